@@ -1,0 +1,1 @@
+"""Batchyard, a Slurm-compatible batch system."""

@@ -1,0 +1,1 @@
+"""The `batchyard` command and the one-machine launcher."""

@@ -1,0 +1,1 @@
+"""The container service, which runs jobs on a node."""

@@ -1,0 +1,1 @@
+"""The component that owns the queue and sends work to nodes."""

@@ -1,0 +1,1 @@
+"""Jobs, steps, nodes, resources and manifests. Nothing here does I/O."""

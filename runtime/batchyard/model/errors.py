@@ -1,0 +1,43 @@
+"""Why a request is refused. Codes are for programs; the detail is a sentence for people."""
+
+from enum import StrEnum, auto
+
+
+class ErrorCode(StrEnum):
+    INVALID_REQUEST = auto()
+    TOO_LARGE = auto()
+    ACCESS_DENIED = auto()
+    UNREACHABLE = auto()
+    STORE_FAILED = auto()
+    QUEUE_FULL = auto()
+    INVALID_MANIFEST = auto()
+    INVALID_PARTITION = auto()
+    NO_DEFAULT_PARTITION = auto()
+    INVALID_NODE = auto()
+    INVALID_NODE_STATE = auto()
+    INVALID_NODE_COUNT = auto()
+    INVALID_QOS = auto()
+    INVALID_GRES = auto()
+    INVALID_ARRAY = auto()
+    INVALID_DEPENDENCY = auto()
+    INVALID_TIME_LIMIT = auto()
+    MEMORY_UNAVAILABLE = auto()
+    CPUS_UNAVAILABLE = auto()
+    CONFIGURATION_UNAVAILABLE = auto()
+    INVALID_JOB = auto()
+    INVALID_STEP = auto()
+    JOB_FINISHED = auto()
+    JOB_PENDING = auto()
+    JOB_NOT_PENDING = auto()
+    NOT_REQUEUEABLE = auto()
+    NODES_BUSY = auto()
+    SWITCH_BUSY = auto()
+
+
+class RequestError(Exception):
+    """A request was refused, or could not be delivered."""
+
+    def __init__(self, code: ErrorCode, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail

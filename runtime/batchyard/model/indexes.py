@@ -1,0 +1,81 @@
+"""Sets of array indexes, held as ascending runs so that a large array stays small."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from batchyard.model.limits import MAX_ARRAY_SIZE
+from batchyard.model.record import Count, Positive
+
+Indexes = tuple[tuple[Count, Count, Positive], ...]
+"""Runs of (first, last, stride) that ascend and do not overlap."""
+
+_ITEM = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([0-9]{1,10}))?)?")
+
+
+def parse(text: str) -> Indexes:
+    """Reads `1-7:2,10`. Raises ValueError."""
+    runs = []
+    for item in text.split(","):
+        match = _ITEM.fullmatch(item.strip())
+        if not match:
+            raise ValueError(f"invalid array index or range {item!r}")
+        first, last, stride = int(match[1]), int(match[2] or match[1]), int(match[3] or 1)
+        if last < first or stride == 0:
+            raise ValueError(f"invalid array range {item!r}")
+        runs.append((first, last - (last - first) % stride, stride))
+    if max(last for _, last, _ in runs) >= MAX_ARRAY_SIZE or count(tuple(runs)) > MAX_ARRAY_SIZE:
+        raise ValueError(f"array indexes must be below {MAX_ARRAY_SIZE}")
+    return tuple(runs) if is_ordered(tuple(runs)) else collect(members(tuple(runs)))
+
+
+def is_ordered(indexes: Indexes) -> bool:
+    previous = -1
+    for first, last, stride in indexes:
+        if not previous < first <= last or (last - first) % stride:
+            return False
+        previous = last
+    return True
+
+
+def collect(numbers: Iterable[int]) -> Indexes:
+    runs: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return tuple((first, last, 1) for first, last in runs)
+
+
+def single(index: int) -> Indexes:
+    return ((index, index, 1),)
+
+
+def members(indexes: Indexes) -> Iterator[int]:
+    for first, last, stride in indexes:
+        yield from range(first, last + 1, stride)
+
+
+def count(indexes: Indexes) -> int:
+    return sum((last - first) // stride + 1 for first, last, stride in indexes)
+
+
+def contains(indexes: Indexes, index: int) -> bool:
+    return any(index in range(first, last + 1, stride) for first, last, stride in indexes)
+
+
+def without_first(indexes: Indexes) -> Indexes:
+    first, last, stride = indexes[0]
+    return indexes[1:] if first == last else ((first + stride, last, stride), *indexes[1:])
+
+
+def render(indexes: Indexes) -> str:
+    """As Slurm prints it: a stride only where the whole set is one even progression."""
+    if any(stride > 1 for _, _, stride in indexes) or len(indexes) > 2:
+        numbers = list(members(indexes))
+        stride = numbers[1] - numbers[0] if len(numbers) > 2 else 1
+        if stride > 1 and numbers == list(range(numbers[0], numbers[-1] + 1, stride)):
+            return f"{numbers[0]}-{numbers[-1]}:{stride}"
+    if any(stride > 1 for _, _, stride in indexes) or len(indexes) > 1:
+        indexes = collect(members(indexes))
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last, _ in indexes)

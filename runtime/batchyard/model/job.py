@@ -1,0 +1,268 @@
+"""Jobs: what was asked for (JobSpec, Script) and what became of it (Job). Times are Unix seconds."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+import msgspec
+
+from batchyard.model import indexes
+from batchyard.model.indexes import Indexes
+from batchyard.model.process import Identity, Inheritance, Streams
+from batchyard.model.record import Count, Positive, Record, SignalNumber, Text, Timestamp
+from batchyard.model.resources import Resources, Share, Totals
+
+
+class JobState(StrEnum):
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+    TIMEOUT = "TIMEOUT"
+    DEADLINE = "DEADLINE"
+    NODE_FAIL = "NODE_FAIL"
+    OUT_OF_MEMORY = "OUT_OF_MEMORY"
+    REQUEUED = "REQUEUED"
+    RESIZING = "RESIZING"
+    """Only in history: the part of a run before the job shrank."""
+    CONFIGURING = "CONFIGURING"
+    COMPLETING = "COMPLETING"
+    """These two are only ever a job's `shown_state`."""
+
+
+class Reason(StrEnum):
+    NONE = "None"
+    PRIORITY = "Priority"
+    RESOURCES = "Resources"
+    DEPENDENCY = "Dependency"
+    DEPENDENCY_NEVER = "DependencyNeverSatisfied"
+    HELD_USER = "JobHeldUser"
+    HELD_ADMIN = "JobHeldAdmin"
+    HELD_MAX_REQUEUE = "JobHoldMaxRequeue"
+    BEGIN_TIME = "BeginTime"
+    ARRAY_LIMIT = "JobArrayTaskLimit"
+    NODES_UNAVAILABLE = "ReqNodeNotAvail"
+    PARTITION_CONFIG = "PartitionConfig"
+    PARTITION_NODE_LIMIT = "PartitionNodeLimit"
+    PARTITION_TIME_LIMIT = "PartitionTimeLimit"
+    PROLOG = "Prolog"
+    NON_ZERO_EXIT = "NonZeroExitCode"
+    LAUNCH_FAILURE = "JobLaunchFailure"
+    TIME_LIMIT = "TimeLimit"
+    DEADLINE = "DeadLine"
+    NODE_DOWN = "NodeDown"
+    OUT_OF_MEMORY = "OutOfMemory"
+
+
+MailEvent = Literal[
+    "BEGIN", "END", "FAIL", "REQUEUE", "INVALID_DEPEND", "ARRAY_TASKS",
+    "TIME_LIMIT", "TIME_LIMIT_90", "TIME_LIMIT_80", "TIME_LIMIT_50",
+]  # fmt: skip
+Nice = Annotated[int, msgspec.Meta(ge=-2147483645, le=2147483645)]
+
+
+class JobRef(Record, frozen=True):
+    """`12` (a job, or the whole array with that id), `12_3` or `12_[1-5]`."""
+
+    id: int
+    tasks: Indexes | None = None
+
+    def __str__(self) -> str:
+        if self.tasks is None:
+            return str(self.id)
+        text = indexes.render(self.tasks)
+        return f"{self.id}_{text}" if text.isdigit() else f"{self.id}_[{text}]"
+
+    @classmethod
+    def parse(cls, text: str) -> "JobRef":
+        """Raises ValueError."""
+        number, separator, tasks = text.partition("_")
+        if not (number.isascii() and number.isdigit() and len(number) <= 18):
+            raise ValueError(f"{text!r} is not a job id")
+        if not separator or tasks == "*":
+            return cls(int(number))
+        return cls(int(number), indexes.parse(tasks.removeprefix("[").removesuffix("]").partition("%")[0]))
+
+
+class Condition(Record, frozen=True):
+    kind: Literal["after", "afterany", "afterok", "afternotok", "aftercorr", "singleton"]
+    job: Count = 0
+    task: Count | None = None
+    delay: Count = 0
+    """Minutes, for `after`."""
+
+
+class Dependency(Record, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+    any_of: bool = False
+
+
+class ArraySpec(Record, frozen=True):
+    indexes: Indexes
+    throttle: Count = 0
+
+
+class EarlySignal(Record, frozen=True):
+    """--signal: sent this many seconds before the time limit."""
+
+    signal: SignalNumber
+    seconds: Count = 60
+    batch_only: bool = False
+
+
+class JobSpec(Record, frozen=True):
+    """The public part of a submission."""
+
+    name: Text
+    workdir: Text
+    resources: Resources = Resources()
+    partition: Text = ""
+    time_limit: Count | None = None
+    """Minutes. 0 is unlimited, and None the partition's default."""
+    begin: Timestamp = 0
+    deadline: Timestamp = 0
+    hold: bool = False
+    nice: Nice = 0
+    dependency: Dependency | None = None
+    kill_on_invalid_dependency: bool = False
+    array: ArraySpec | None = None
+    requeue: bool | None = None
+    no_kill: bool = False
+    streams: Streams = Streams()
+    signal: EarlySignal | None = None
+    mail_events: tuple[MailEvent, ...] = ()
+    mail_user: Text = ""
+    account: Text = ""
+    qos: Text = ""
+    wckey: Text = ""
+    comment: Text = ""
+    command: Text = ""
+    """The script's path, or srun's or salloc's command. Empty for --wrap and standard input."""
+    submit_dir: Text = ""
+    submit_host: Text = ""
+    submit_session: Count = 0
+    attended: bool = False
+    """An srun or salloc process holds the allocation, which is freed when that process is gone."""
+
+
+class Script(Record, frozen=True):
+    """The private part of a batch submission."""
+
+    text: bytes
+    arguments: tuple[bytes, ...] = ()
+    inheritance: Inheritance = Inheritance()
+
+
+class Job(msgspec.Struct, omit_defaults=True, gc=False):
+    """One attempt of a job, or the tasks of an array that wait together.
+
+    An array starts as one record. A task gets a record and an id of its own when it starts or is
+    treated differently from the rest, and the last one keeps the array's id.
+    """
+
+    id: int
+    owner: Identity
+    spec: JobSpec
+    """With the partition, time limit, requeue and memory defaults filled in."""
+    batch: bool
+    requested: Totals
+    submitted: int
+    state: JobState = JobState.PENDING
+    reason: Reason = Reason.NONE
+    attempt: int = 0
+    """The number of requeues so far."""
+    segment: int = 0
+    """Counts the job's accounting rows: a requeue or a resize begins the next one."""
+    array_id: int | None = None
+    array_tasks: Indexes = ()
+    throttle: int = 0
+    priority: int = 0
+    hold: Reason | None = None
+    dependency: Dependency | None = None
+    """The conditions that are not yet met."""
+    eligible: int = 0
+    started: int = 0
+    resized: int = 0
+    ended: int = 0
+    allocation: tuple[Share, ...] = ()
+    """The script runs on the first node."""
+    busy_nodes: tuple[str, ...] = ()
+    """Nodes on which the job's container may still exist."""
+    dropped: tuple[Share, ...] = ()
+    """Shares given up by shrinking or lost with --no-kill, until their nodes confirm it."""
+    configuring: bool = False
+    completing: bool = False
+    """It has ended, but its nodes or the switch have not yet let go of it."""
+    requeue_after: bool = False
+    involuntary_requeues: int = 0
+    status: int = 0
+    """The wait status of the script, or of srun's or salloc's command."""
+    derived_status: int = 0
+    """The highest wait status among its steps."""
+    cancelled_by: int | None = None
+    next_step: int = 0
+    notices: tuple[str, ...] = ()
+    """The early signal and time-limit mails that this attempt has had."""
+    switch_data: bytes = b""
+
+    @property
+    def family(self) -> int:
+        """The id that sbatch printed."""
+        return self.array_id or self.id
+
+    @property
+    def task_count(self) -> int:
+        return indexes.count(self.array_tasks) if self.array_tasks else 1
+
+    @property
+    def array_task(self) -> int | None:
+        """The index, where the record stands for exactly one array task."""
+        tasks = self.array_tasks
+        return tasks[0][0] if tasks and tasks[0][0] == tasks[-1][1] else None
+
+    @property
+    def ref(self) -> JobRef:
+        return JobRef(self.family, self.array_tasks or None)
+
+    @property
+    def nodes(self) -> list[str]:
+        return [share.node for share in self.allocation]
+
+    @property
+    def shown_state(self) -> JobState:
+        if self.completing:
+            return JobState.COMPLETING
+        return JobState.CONFIGURING if self.configuring else self.state
+
+    @property
+    def active(self) -> bool:
+        """Still in the queue."""
+        return self.completing or self.state in (JobState.PENDING, JobState.RUNNING)
+
+
+class JobChange(Record, frozen=True):
+    """What `scontrol update` may set. None leaves a field alone."""
+
+    name: Text | None = None
+    comment: Text | None = None
+    account: Text | None = None
+    wckey: Text | None = None
+    partition: Text | None = None
+    time_limit: Count | None = None
+    time_limit_increase: Nice | None = None
+    begin: Timestamp | None = None
+    nice: Nice | None = None
+    dependency: Dependency | None = None
+    throttle: Count | None = None
+    requeue: bool | None = None
+    mail_events: tuple[MailEvent, ...] | None = None
+    mail_user: Text | None = None
+    node_count: Positive | None = None
+    """Shrinks a running job, or changes a pending job's request."""
+    nodes: tuple[Text, ...] | None = None
+    """The nodes that a running job keeps, or that a pending job requires."""
+    excluded_nodes: tuple[Text, ...] | None = None
+    tasks: Positive | None = None
+    cpus_per_task: Positive | None = None
+    memory_per_node: Count | None = None
+    memory_per_cpu: Count | None = None

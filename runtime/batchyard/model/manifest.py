@@ -1,0 +1,221 @@
+"""The BatchCluster manifest. docs/manifest.md is generated from these types."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from batchyard.model import hostlist
+from batchyard.model.limits import MAX_ARRAY_SIZE, MAX_HOSTS
+from batchyard.model.units import UNLIMITED, parse_minutes, parse_quantity
+
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$"
+_PATH = r"^(/.*)?$"
+
+
+class Section(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class NodeSet(Section, frozen=True):
+    """Nodes with the same hardware. Give either `replicas` or `hosts`."""
+
+    name: Annotated[
+        str, Meta(pattern=_NAME, description="The set's name, and the prefix of generated names.")
+    ]
+    cpus: Annotated[int, Meta(ge=1, le=65536, description="CPUs on each node.")]
+    memory: Annotated[str, Meta(description="Memory on each node, such as `64Gi`.")]
+    replicas: (
+        Annotated[int, Meta(ge=0, le=MAX_HOSTS, description="The number of nodes: NAME1, NAME2 and so on.")]
+        | None
+    ) = None
+    hosts: (
+        Annotated[str | tuple[str, ...], Meta(description="Node names or host lists, such as `gpu[01-04]`.")]
+        | None
+    ) = None
+    gpus: Annotated[int, Meta(ge=0, le=1024, description="GPUs on each node.")] = 0
+    gpu_devices: Annotated[
+        tuple[str, ...],
+        Meta(description="Each GPU's device file, for device rules. By default `/dev/nvidia0` and onwards."),
+    ] = ()
+
+    @property
+    def node_names(self) -> list[str]:
+        if self.hosts is None:
+            return [f"{self.name}{number}" for number in range(1, (self.replicas or 0) + 1)]
+        return hostlist.expand(self.hosts if isinstance(self.hosts, str) else ",".join(self.hosts))
+
+    @property
+    def memory_mib(self) -> int:
+        return parse_quantity(self.memory)
+
+    @property
+    def gpu_files(self) -> tuple[str, ...]:
+        return self.gpu_devices or tuple(f"/dev/nvidia{index}" for index in range(self.gpus))
+
+
+class Partition(Section, frozen=True):
+    """A queue over some node sets. Partitions may overlap."""
+
+    name: Annotated[str, Meta(pattern=_NAME, description="What users give to `--partition`.")]
+    node_sets: Annotated[tuple[str, ...], Meta(description="The names of its node sets.")]
+    default: Annotated[bool, Meta(description="Takes jobs that name no partition. So does a lone one.")] = (
+        False
+    )
+    default_memory_per_cpu: (
+        Annotated[
+            str,
+            Meta(
+                description="For jobs that ask for no memory. By default, an even share of the smallest node."
+            ),
+        ]
+        | None
+    ) = None
+    max_time: Annotated[int | str, Meta(description="The longest time limit: minutes, or as `--time`.")] = (
+        "UNLIMITED"
+    )
+    default_time: (
+        Annotated[int | str, Meta(description="For jobs that give no time limit. By default `maxTime`.")]
+        | None
+    ) = None
+    max_nodes: Annotated[int, Meta(ge=1, le=MAX_HOSTS, description="The most nodes for one job.")] | None = (
+        None
+    )
+
+    @property
+    def max_minutes(self) -> int:
+        return parse_minutes(str(self.max_time))
+
+    @property
+    def default_minutes(self) -> int:
+        return self.max_minutes if self.default_time is None else parse_minutes(str(self.default_time))
+
+    def allows(self, minutes: int) -> bool:
+        return self.max_minutes == UNLIMITED or UNLIMITED < minutes <= self.max_minutes
+
+
+class Scheduler(Section, frozen=True):
+    """Who goes next."""
+
+    plugin: Annotated[str, Meta(description="The scheduler plugin. Changing it needs a restart.")] = "fifo"
+
+
+class Jobs(Section, frozen=True):
+    """Limits and defaults for every job."""
+
+    max_count: Annotated[int, Meta(ge=1, description="The most jobs and array tasks in the queue.")] = (
+        1_000_000
+    )
+    max_array_size: Annotated[
+        int, Meta(ge=1, le=MAX_ARRAY_SIZE, description="Array indexes must be below this.")
+    ] = 100_001
+    requeue: Annotated[bool, Meta(description="Whether batch jobs may be requeued unless they say not.")] = (
+        True
+    )
+    max_requeues: Annotated[
+        int, Meta(ge=0, description="A job that node failures have requeued more often than this is held.")
+    ] = 5
+    keep_finished_seconds: Annotated[
+        int, Meta(ge=1, le=86400, description="How long squeue and scontrol know a finished job.")
+    ] = 300
+    mail_program: Annotated[
+        str, Meta(pattern=_PATH, description="Run by the dispatcher as `PROGRAM -s SUBJECT ADDRESS`.")
+    ] = "/usr/bin/mail"
+
+
+class Containers(Section, frozen=True):
+    """How nodes hold jobs."""
+
+    plugin: Annotated[
+        str, Meta(description="`cgroup`, `process`, `cray`, or `auto` for the best that a node has.")
+    ] = "auto"
+    options: Annotated[dict[str, str], Meta(description="The plugin's own settings.")] = {}
+    prolog: Annotated[
+        str, Meta(pattern=_PATH, description="Run on each node before a job. Failure drains it and requeues.")
+    ] = ""
+    epilog: Annotated[
+        str, Meta(pattern=_PATH, description="Run on each node after a job. Failure drains the node.")
+    ] = ""
+    tmp_dir: Annotated[str, Meta(pattern=r"^/", description="Where jobs' private TMPDIRs are made.")] = "/tmp"
+    debug: Annotated[
+        tuple[Literal["calls", "times"], ...], Meta(description="Log every container call, and its time.")
+    ] = ()
+
+
+class Switch(Section, frozen=True):
+    """How jobs get their share of the interconnect."""
+
+    plugin: Annotated[
+        str, Meta(description="`ports`, `none`, `hpe_slingshot`, `nvidia_imex` or a site's.")
+    ] = "ports"
+    load_all: Annotated[bool, Meta(description="Load every installed switch plugin, not only this one.")] = (
+        False
+    )
+    options: Annotated[dict[str, str | int | bool], Meta(description="The plugin's own settings.")] = {}
+
+
+class Timeouts(Section, frozen=True):
+    """All in seconds."""
+
+    message: Annotated[
+        float, Meta(ge=0.1, le=3600, description="A node silent for this long is not responding.")
+    ] = 10
+    node: Annotated[
+        float, Meta(ge=1, le=86400, description="A node silent for this long is lost, and its jobs requeued.")
+    ] = 60
+    kill_wait: Annotated[float, Meta(ge=0, le=86400, description="Between SIGTERM and SIGKILL.")] = 30
+    unkillable: Annotated[
+        float, Meta(ge=0.1, le=86400, description="A job alive this long after SIGKILL drains its node.")
+    ] = 60
+    hook: Annotated[float, Meta(ge=0.1, le=86400, description="The longest a prolog or epilog may run.")] = (
+        600
+    )
+    attendance: Annotated[
+        float,
+        Meta(ge=1, le=86400, description="An srun or salloc not heard of for this long loses what it holds."),
+    ] = 120
+
+    @property
+    def heartbeat(self) -> float:
+        return min(self.message / 4, self.node / 10)
+
+    @property
+    def lease(self) -> float:
+        """How long a node's jobs may run unconfirmed: well short of when they may be requeued."""
+        return self.node * 2 / 3
+
+
+class ClusterSpec(Section, frozen=True):
+    node_sets: tuple[NodeSet, ...]
+    partitions: tuple[Partition, ...]
+    scheduler: Scheduler = Scheduler()
+    jobs: Jobs = Jobs()
+    containers: Containers = Containers()
+    switch: Switch = Switch()
+    timeouts: Timeouts = Timeouts()
+
+    @property
+    def default_partition(self) -> str | None:
+        lone = len(self.partitions) == 1
+        return next((p.name for p in self.partitions if p.default or lone), None)
+
+    def memory_per_cpu(self, partition: Partition) -> int:
+        """The default, in MiB."""
+        if partition.default_memory_per_cpu:
+            return parse_quantity(partition.default_memory_per_cpu)
+        shares = (s.memory_mib // s.cpus for s in self.node_sets if s.name in partition.node_sets)
+        return max(1, min(shares, default=1))
+
+
+class Metadata(Section, frozen=True):
+    name: Annotated[str, Meta(pattern=_NAME, description="The cluster's name.")]
+    namespace: Annotated[str, Meta(description="For Kubernetes only.")] = ""
+    labels: Annotated[dict[str, str], Meta(description="For Kubernetes only.")] = {}
+    annotations: Annotated[dict[str, str], Meta(description="For Kubernetes only.")] = {}
+
+
+class BatchCluster(Section, frozen=True):
+    api_version: Literal["batchyard.dev/v1alpha1"]
+    kind: Literal["BatchCluster"]
+    metadata: Metadata
+    spec: ClusterSpec

@@ -1,0 +1,35 @@
+"""Who a job's processes run as, and what they inherit from the command that asked for them."""
+
+from batchyard.model.record import Count, Record, Text
+
+
+class Identity(Record, frozen=True):
+    """Taken by a gateway from the kernel, never from what a command says."""
+
+    uid: int
+    gid: int
+    user: str
+    group: str
+    groups: tuple[int, ...] = ()
+
+
+class Inheritance(Record, frozen=True):
+    """Private to the owner and administrators."""
+
+    environment: bytes = b""
+    """`NAME=value` entries joined by NUL, after --export has been applied."""
+    login_environment: bool = False
+    """Start from the user's login environment on the node, with `environment` on top."""
+    umask: Count = 0o022
+    limits: tuple[tuple[Text, int], ...] = ()
+    """Soft limits by name without `RLIMIT_`, such as ("NOFILE", 1024); -1 is unlimited."""
+
+
+class Streams(Record, frozen=True):
+    """File name patterns, relative to the working directory."""
+
+    stdin: Text | None = None
+    stdout: Text | None = None
+    stderr: Text | None = None
+    append: bool | None = None
+    """None: a step does as its job does; a job truncates, unless it was requeued."""

@@ -1,0 +1,56 @@
+"""What jobs ask for and are given. Memory is in MiB throughout.
+
+A share names its CPUs and GPUs instead of counting them, so that steps, binding and device rules
+can refer to particular ones.
+"""
+
+from batchyard.model.record import Count, Positive, Record, Text
+
+
+class Resources(Record, frozen=True):
+    """The request of a job or a step. None means that the user did not say."""
+
+    min_nodes: Positive | None = None
+    max_nodes: Positive | None = None
+    """None with `min_nodes` means exactly `min_nodes`."""
+    tasks: Positive | None = None
+    tasks_per_node: Positive | None = None
+    """With `tasks`, the most on one node."""
+    cpus_per_task: Positive | None = None
+    min_cpus_per_node: Positive | None = None
+    memory_per_node: Count | None = None
+    """0 asks for all that there is."""
+    memory_per_cpu: Count | None = None
+    gpus_per_node: Count | None = None
+    gpus_per_task: Positive | None = None
+    exclusive: bool = False
+    """Whole nodes. Jobs only."""
+    overcommit: bool = False
+    required_nodes: tuple[Text, ...] = ()
+    excluded_nodes: tuple[Text, ...] = ()
+
+
+class Share(Record, frozen=True):
+    """A job's part of one node. CPUs and GPUs are the node's own indexes, from 0."""
+
+    node: str
+    cpus: tuple[int, ...]
+    memory: int
+    tasks: int
+    gpus: tuple[int, ...] = ()
+
+
+class Totals(Record, frozen=True):
+    nodes: int = 0
+    cpus: int = 0
+    memory: int = 0
+    gpus: int = 0
+
+
+def total(shares: tuple[Share, ...]) -> Totals:
+    cpus = memory = gpus = 0
+    for share in shares:
+        cpus += len(share.cpus)
+        memory += share.memory
+        gpus += len(share.gpus)
+    return Totals(len(shares), cpus, memory, gpus)

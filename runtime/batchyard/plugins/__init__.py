@@ -1,0 +1,1 @@
+"""The plugin registry, and the plugins that ship with Batchyard."""

@@ -1,0 +1,1 @@
+"""Container plugins, which hold a job's processes on a node."""

@@ -1,0 +1,1 @@
+"""Switch plugins, which give jobs and steps their share of the interconnect."""

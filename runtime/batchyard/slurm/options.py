@@ -1,0 +1,113 @@
+"""Option tables, and the getopt-style parser that every command shares.
+
+`--help` and the compatibility page are generated from the same tables.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from batchyard.slurm.session import CommandError
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    short: str = ""
+    value: str = ""
+    """The placeholder for its value; none for a flag."""
+    help: str = ""
+    """What it does or, for a refused option, why it is refused."""
+    optional: bool = False
+    """The value may be left out, and so must be attached."""
+    aliases: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    """Environment variables that set it."""
+    support: Literal["works", "hint", "refused"] = "works"
+
+
+class OptionTable:
+    def __init__(self, command: str, usage: str, options: Iterable[Option], *, usage_exit: int = 1) -> None:
+        self.command = command
+        self.usage = usage
+        self.options = tuple(options)
+        self._usage_exit = usage_exit
+        self._long = {name: option for option in self.options for name in (option.name, *option.aliases)}
+        self._short = {option.short: option for option in self.options if option.short}
+
+    def parse(
+        self, arguments: Sequence[str], *, stop_at_operand: bool = False
+    ) -> tuple[list[tuple[str, str]], list[str]]:
+        """The options in order, as (name, value) with "" for a flag, and the operands."""
+        found: list[tuple[Option, str]] = []
+        operands: list[str] = []
+        rest = iter(arguments)
+        for word in rest:
+            if word == "--":
+                operands += rest
+            elif word.startswith("--"):
+                found.append(self._read_long(word, rest))
+            elif word.startswith("-") and word != "-":
+                found += self._read_short(word, rest)
+            else:
+                operands.append(word)
+                if stop_at_operand:
+                    operands += rest
+        for option, _ in found:
+            self.refuse_unsupported(option)
+        return [(option.name, value) for option, value in found], operands
+
+    def refuse_unsupported(self, option: Option) -> None:
+        if option.support == "refused":
+            raise CommandError(f"{self.command}: error: --{option.name} is not supported: {option.help}")
+
+    def help(self) -> str:
+        lines = [f"Usage: {self.usage}", ""]
+        for option in self.options:
+            if option.support != "refused":
+                value = option.value and (f"[={option.value}]" if option.optional else f"={option.value}")
+                spelling = f"{f'-{option.short},' if option.short else '   '} --{option.name}{value}"
+                note = " (accepted and ignored)" if option.support == "hint" else ""
+                lines.append(f"  {spelling:<32} {option.help}{note}")
+        return "\n".join(lines) + "\n"
+
+    def _read_long(self, word: str, rest: Iterable[str]) -> tuple[Option, str]:
+        name, equals, value = word[2:].partition("=")
+        option = self._long.get(name) or self._by_prefix(name, word)
+        if equals and not option.value:
+            raise self._misuse(f"option '--{option.name}' doesn't allow an argument")
+        if option.value and not equals and not option.optional:
+            value = self._next(rest, f"option '--{option.name}' requires an argument")
+        return option, value
+
+    def _by_prefix(self, prefix: str, word: str) -> Option:
+        matches = {option.name: option for name, option in self._long.items() if name.startswith(prefix)}
+        if not matches:
+            raise self._misuse(f"unrecognized option '{word}'")
+        if len(matches) > 1:
+            possibilities = " ".join(f"'--{name}'" for name in matches)
+            raise self._misuse(f"option '{word}' is ambiguous; possibilities: {possibilities}")
+        return matches.popitem()[1]
+
+    def _read_short(self, word: str, rest: Iterable[str]) -> list[tuple[Option, str]]:
+        found: list[tuple[Option, str]] = []
+        for position, letter in enumerate(word[1:], start=2):
+            option = self._short.get(letter)
+            if option is None:
+                raise self._misuse(f"invalid option -- '{letter}'")
+            if option.value:
+                value = word[position:]
+                if not value and not option.optional:
+                    value = self._next(rest, f"option requires an argument -- '{letter}'")
+                return [*found, (option, value)]
+            found.append((option, ""))
+        return found
+
+    def _next(self, rest: Iterable[str], problem: str) -> str:
+        for value in rest:
+            return value
+        raise self._misuse(problem)
+
+    def _misuse(self, problem: str) -> CommandError:
+        advice = f'Try "{self.command} --help" for more information'
+        return CommandError(f"{self.command}: {problem}\n{advice}", self._usage_exit)

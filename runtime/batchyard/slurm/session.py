@@ -1,0 +1,75 @@
+"""What a command may do. It runs in the gateway, and reaches the user's process only through this.
+
+If the gateway restarts, the thin client connects again and the command runs again from its start. Requests
+keep their ids, so each has one effect, and buffered output is sent only at the end. A command that must
+print earlier, as `sbatch --wait` does, uses `say`.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Protocol
+
+from batchyard.model.process import Identity
+from batchyard.model.step import Usage
+from batchyard.transport.requests import Reply, Request, StepGrant
+
+
+class CommandError(Exception):
+    """Ends a command. The text is whole lines for standard error, without the last line end."""
+
+    def __init__(self, text: str, exit_code: int = 1) -> None:
+        super().__init__(text)
+        self.text = text
+        self.exit_code = exit_code
+
+
+class Session(Protocol):
+    """Text is UTF-8 with surrogate escapes, so that `os.fsencode` gives the user's bytes back."""
+
+    command: str
+    arguments: Sequence[str]
+    cwd: str
+    identity: Identity
+    host: str
+    session_id: int
+    umask: int
+    limits: tuple[tuple[str, int], ...]
+    """As in `Inheritance`."""
+    raw_environment: bytes
+    """As in `Inheritance`."""
+
+    @property
+    def environment(self) -> Mapping[str, str]: ...
+
+    def out(self, text: str) -> None: ...
+
+    def err(self, text: str) -> None: ...
+
+    async def say(self, key: str, text: str, *, error: bool = False) -> None:
+        """Prints now, after what is buffered, unless this key was said before a restart."""
+
+    async def call(self, request: Request[Reply], *, key: str = "") -> Reply:
+        """Waits through a restart of the dispatcher, and raises RequestError.
+
+        The request's id is made from `key`, by default from its type and how many of them came before.
+        """
+
+    async def cluster_name(self) -> str: ...
+
+    async def read_file(self, path: str | None, limit: int) -> bytes:
+        """Read by the user's process; None is its standard input. Returns at most `limit` + 1 bytes, and
+        raises OSError."""
+
+    async def write_file(self, path: str, data: bytes, mode: int) -> None:
+        """Replaces the file, as the user. Raises OSError."""
+
+    async def user_id(self, name: str) -> int | None:
+        """For a name or a number. The directory is asked off the event loop."""
+
+    async def group_id(self, name: str) -> int | None: ...
+
+    async def measure(self, grant: StepGrant) -> dict[str, tuple[Usage, tuple[int, ...]]]:
+        """A running step's usage and pids, from each of its nodes that answers."""
+
+
+Command = Callable[[Session], Awaitable[int]]
+"""Returns the exit code. A RequestError that it lets through is printed as `COMMAND: error: TEXT`."""

@@ -1,0 +1,1 @@
+"""The SQL store: its schema, migrations, and the term that fences dispatchers."""

@@ -1,0 +1,1 @@
+"""Messages between the components, and the mutual TLS links that carry them."""

@@ -1,0 +1,48 @@
+"""What every daemon does at its start: the common options, logging, and an event loop that SIGTERM ends."""
+
+import argparse
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+EXIT_CONFIGURATION = 78
+"""Starting it again unchanged will not help. The last line of its log says why."""
+
+
+class ConfigurationError(Exception):
+    pass
+
+
+def daemon_parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--tls", type=Path, required=True, help="the folder with its certificate and key")
+    return parser
+
+
+def run_daemon(main: Coroutine[Any, Any, None]) -> int:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # A full disk must not turn each log line into a traceback.
+    logging.raiseExceptions = False
+    gc.freeze()
+    gc.set_threshold(20_000)
+    try:
+        uvloop.run(_until_stopped(main))
+    except ConfigurationError as error:
+        logging.error("%s", error)
+        return EXIT_CONFIGURATION
+    return 0
+
+
+async def _until_stopped(main: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(main)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await task

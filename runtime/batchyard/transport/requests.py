@@ -1,0 +1,260 @@
+"""What a gateway may ask of the dispatcher, on behalf of a user.
+
+Each request names the type of its reply. A refusal is a RequestError instead.
+"""
+
+from typing import Generic, Literal, TypeVar, get_args
+
+import msgspec
+
+from batchyard.model.errors import ErrorCode
+from batchyard.model.filters import JobFilter
+from batchyard.model.job import Job, JobChange, JobRef, JobSpec, Script
+from batchyard.model.manifest import BatchCluster
+from batchyard.model.node import Address, Node
+from batchyard.model.process import Identity
+from batchyard.model.record import Count, Record, SignalNumber, Text, Timestamp
+from batchyard.model.step import Step, StepSpec, TaskLaunch
+
+Reply = TypeVar("Reply")
+
+
+class Request(Record, Generic[Reply], frozen=True, tag=True):
+    @classmethod
+    def reply_type(cls) -> type[Reply]:
+        reply: type[Reply] = get_args(vars(cls)["__orig_bases__"][0])[0]
+        return reply
+
+
+class Done(Record, frozen=True):
+    pass
+
+
+class Failure(Record, frozen=True):
+    code: ErrorCode
+    detail: str
+    subject: str = ""
+    """The job that it concerns, where a request is about several."""
+
+
+class Outcome(Record, frozen=True):
+    """The reply to a request about several jobs, each of which succeeds or fails alone."""
+
+    affected: int = 0
+    failures: tuple[Failure, ...] = ()
+
+
+class Submission(Record, frozen=True):
+    spec: JobSpec
+    script: Script | None = None
+    """None asks for a bare allocation, as srun and salloc do."""
+
+
+class Submitted(Record, frozen=True):
+    ids: tuple[int, ...]
+    started: Job | None = None
+    """A bare allocation that is ready at once, which saves asking."""
+
+
+class Submit(Request[Submitted], frozen=True):
+    """All of them are queued, or none."""
+
+    submissions: tuple[Submission, ...]
+    test_only: bool = False
+    """Check them and queue nothing. The ids are those that they would have had."""
+
+
+class Jobs(Record, frozen=True):
+    jobs: list[Job]
+    steps: list[Step] = []
+
+
+class GetJobs(Request[Jobs], frozen=True):
+    """The queue, in no particular order. States are matched with `shown_state`, and with none given only
+    active jobs match. A record of several array tasks is narrowed to those that `refs` name.
+    """
+
+    filter: JobFilter = JobFilter()
+    finished: bool = False
+    """With no states given, include recently finished jobs too."""
+    steps: bool = False
+    """Include the running steps of those jobs."""
+
+
+class GetHistory(Request[Jobs], frozen=True):
+    """Accounting rows, ordered by id and segment, of jobs that existed between the two times.
+
+    Of the filter's states, PENDING and RUNNING match rows that were so at some time in that period;
+    the others match rows that ended so within it.
+    """
+
+    filter: JobFilter = JobFilter()
+    since: Timestamp = 0
+    until: Timestamp | None = None
+    duplicates: bool = False
+    """Every attempt and resize, not only a job's last row."""
+    steps: bool = False
+
+
+class GetScript(Request[Script], frozen=True):
+    """For the owner and administrators, while squeue knows the job."""
+
+    job: JobRef
+
+
+class WaitReady(Request[Job], frozen=True):
+    """Replies once the job's nodes are ready, or it has ended."""
+
+    job: JobRef
+
+
+class WaitEnded(Request[Jobs], frozen=True):
+    """Replies once all have left the queue for good, with the last row of each job and task."""
+
+    jobs: tuple[JobRef, ...]
+
+
+class Cancel(Request[Outcome], frozen=True):
+    """Without `refs`, jobs that the caller may not cancel are passed over silently."""
+
+    filter: JobFilter
+
+
+class Signal(Request[Outcome], frozen=True):
+    filter: JobFilter
+    signal: SignalNumber
+    target: Literal["steps", "batch", "all"] | int = "steps"
+    """Every step but the script; the batch shell alone; everything; or one step by number."""
+
+
+class CancelStep(Request[Done], frozen=True):
+    job: JobRef
+    step: int
+    at_once: bool = False
+    """SIGKILL now, without SIGTERM first."""
+
+
+class Hold(Request[Outcome], frozen=True):
+    filter: JobFilter
+    as_user: bool = False
+    """An administrator's hold that the owner may release."""
+
+
+class Release(Request[Outcome], frozen=True):
+    filter: JobFilter
+
+
+class Requeue(Request[Outcome], frozen=True):
+    filter: JobFilter
+    hold: bool = False
+
+
+class Update(Request[Outcome], frozen=True):
+    filter: JobFilter
+    change: JobChange
+
+
+class Relinquish(Request[Done], frozen=True):
+    """Ends a bare allocation, whose command ended with this wait status."""
+
+    job: int
+    status: Count = 0
+
+
+class StepGrant(Record, frozen=True):
+    step: Step
+    addresses: tuple[Address, ...]
+    """Where each of the step's nodes serves its streams, in the order of its shares."""
+    credential: bytes
+
+
+class CreateStep(Request[StepGrant], frozen=True):
+    """Places a step and launches it. It lasts only while it is attended."""
+
+    job: int
+    spec: StepSpec
+    launch: TaskLaunch
+    wait: bool = False
+    """Wait for the job to be ready and for CPUs or ports, instead of NODES_BUSY or SWITCH_BUSY."""
+
+
+class GetStep(Request[StepGrant], frozen=True):
+    """A step as it is now, with its nodes' present addresses. For the owner and administrators."""
+
+    job: int
+    attempt: int
+    step: int
+    wait: bool = False
+    """Reply once it has ended."""
+
+
+class Attend(Request[Done], frozen=True):
+    """The srun or salloc process of this allocation, or of this step, is alive."""
+
+    job: int
+    step: int | None = None
+
+
+class Cluster(Record, frozen=True):
+    manifest: BatchCluster
+    nodes: list[Node]
+    address: Address
+    started: int
+    epoch: int
+    next_job_id: int
+    store_problem: str = ""
+
+
+class GetCluster(Request[Cluster], frozen=True):
+    nodes: bool = True
+
+
+class SetNodes(Request[Done], frozen=True):
+    """`undrain` clears only a drain; `resume` also clears down. None changes only the reason."""
+
+    nodes: tuple[Text, ...]
+    state: Literal["drain", "down", "resume", "undrain"] | None
+    reason: Text = ""
+
+
+class Reconfigure(Request[Done], frozen=True):
+    """Reads the dispatcher's manifest file again. A bad one changes nothing."""
+
+
+class Quiesce(Request[Done], frozen=True):
+    """Before a shutdown: starts nothing more until the dispatcher restarts, requeues running jobs that
+    allow it, cancels the other running ones, and replies once the responding nodes are idle.
+    """
+
+
+AnyRequest = (
+    Submit | GetJobs | GetHistory | GetScript | WaitReady | WaitEnded | Cancel | Signal | CancelStep | Hold
+    | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | SetNodes
+    | Reconfigure | Quiesce
+)  # fmt: skip
+
+
+class Call(Record, frozen=True, tag=True):
+    number: int
+    """Pairs the answer with the call on one link."""
+    request_id: Text
+    """The same on a retry, so that the request has one effect."""
+    caller: Identity
+    request: msgspec.Raw
+    """Decoded apart, so that a malformed request fails alone and not the link."""
+
+
+class Abandon(Record, frozen=True, tag=True):
+    """Nobody waits for this call's answer any longer."""
+
+    number: int
+
+
+class Answer(Record, frozen=True, tag=True):
+    number: int
+    reply: msgspec.Raw = msgspec.Raw()
+    failure: Failure | None = None
+
+
+class Ping(Record, frozen=True, tag=True):
+    """Sent by a gateway and echoed by the dispatcher, to tell a paused one from a slow answer."""
