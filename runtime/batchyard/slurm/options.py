@@ -3,11 +3,14 @@
 `--help` and the compatibility page are generated from the same tables.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from batchyard.slurm.session import CommandError
+from batchyard.slurm.session import CommandError, Session
+
+SLURM_VERSION = "22.05.8"
+"""Open MPI and ReFrame choose their srun options by this."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,35 @@ class Option:
     support: Literal["works", "hint", "refused"] = "works"
 
 
+def standard_options(*, help_short: str = "", usage_short: str = "") -> list[Option]:
+    """What every command has, and `OptionTable.read` answers."""
+    return [
+        Option("help", help_short, help="Show this list."),
+        Option("usage", usage_short, help="Show the form of the command."),
+        Option("version", "V", help="Show the version of Slurm that this command follows."),
+    ]
+
+
+CLUSTERS = Option(
+    "clusters",
+    "M",
+    "NAMES",
+    "This cluster's name, or `all`.",
+    aliases=("cluster",),
+    variables=("SLURM_CLUSTERS",),
+)
+
+
+async def check_clusters(session: Session, names: str) -> None:
+    own = await session.cluster_name()
+    if names and not {own.lower(), "all", "-1"} & set(names.lower().split(",")):
+        raise CommandError(
+            f"{session.command}: error: No cluster '{names}' known by database.\n"
+            f"{session.command}: error: '{names}' can't be reached now, or it is an invalid entry for "
+            f"--cluster.  This cluster is '{own}'."
+        )
+
+
 class OptionTable:
     def __init__(self, command: str, usage: str, options: Iterable[Option], *, usage_exit: int = 1) -> None:
         self.command = command
@@ -34,6 +66,49 @@ class OptionTable:
         self._usage_exit = usage_exit
         self._long = {name: option for option in self.options for name in (option.name, *option.aliases)}
         self._short = {option.short: option for option in self.options if option.short}
+        self._variables = {name: option for option in self.options for name in option.variables}
+
+    async def read(
+        self, session: Session, *, stop_at_operand: bool = False
+    ) -> tuple[list[tuple[str, str]], list[str]] | None:
+        """As `parse`, with the options that variables set coming first and --clusters checked.
+
+        None if it has answered --help, --usage or --version.
+        """
+        found, operands = self.parse(session.arguments, stop_at_operand=stop_at_operand)
+        if self.answer(session, found):
+            return None
+        found = self.from_environment(session.environment) + found
+        if names := dict(found).get("clusters"):
+            await check_clusters(session, names)
+        return found, operands
+
+    def answer(self, session: Session, found: Iterable[tuple[str, str]]) -> bool:
+        for name, _ in found:
+            if name == "help":
+                session.out(self.help())
+            elif name == "usage":
+                session.out(f"Usage: {self.usage}\n")
+            elif name == "version":
+                session.out(f"slurm {SLURM_VERSION}\n")
+            else:
+                continue
+            return True
+        return False
+
+    def from_environment(self, environment: Mapping[str, str]) -> list[tuple[str, str]]:
+        """In the table's order. A flag is set by an empty value, `yes` or a number other than 0."""
+        found = []
+        for variable, option in self._variables.items():
+            if variable in environment:
+                value = environment[variable]
+                if option.value:
+                    self._refuse_unsupported(option, value, f" (set by {variable})")
+                    found.append((option.name, value))
+                elif value.lower() in ("", "yes", "true") or (value.isdigit() and value.strip("0")):
+                    self._refuse_unsupported(option, "", f" (set by {variable})")
+                    found.append((option.name, ""))
+        return found
 
     def parse(
         self, arguments: Sequence[str], *, stop_at_operand: bool = False
@@ -53,13 +128,15 @@ class OptionTable:
                 operands.append(word)
                 if stop_at_operand:
                     operands += rest
-        for option, _ in found:
-            self.refuse_unsupported(option)
+        for option, value in found:
+            self._refuse_unsupported(option, value)
         return [(option.name, value) for option, value in found], operands
 
-    def refuse_unsupported(self, option: Option) -> None:
-        if option.support == "refused":
-            raise CommandError(f"{self.command}: error: --{option.name} is not supported: {option.help}")
+    def _refuse_unsupported(self, option: Option, value: str, origin: str = "") -> None:
+        # An empty value asks for nothing: Snakemake sends `-C ""`.
+        if option.support == "refused" and (value or option.optional or not option.value):
+            problem = f"--{option.name}{origin} is not supported: {option.help}"
+            raise CommandError(f"{self.command}: error: {problem}")
 
     def help(self) -> str:
         lines = [f"Usage: {self.usage}", ""]

@@ -1,0 +1,45 @@
+"""Slurm's texts for refusals. Tools match them, so they come last and unchanged."""
+
+from batchyard.model.errors import ErrorCode, RequestError
+
+_TEXTS = {
+    ErrorCode.ACCESS_DENIED: "Access/permission denied",
+    ErrorCode.UNREACHABLE: "Unable to contact slurm controller (connect failure)",
+    ErrorCode.QUEUE_FULL: "Resource temporarily unavailable",
+    ErrorCode.INVALID_PARTITION: "Invalid partition name specified",
+    ErrorCode.NO_DEFAULT_PARTITION: "No partition specified or system default partition",
+    ErrorCode.INVALID_NODE: "Invalid node name specified",
+    ErrorCode.INVALID_NODE_STATE: "Invalid node state specified",
+    ErrorCode.INVALID_NODE_COUNT: "Node count specification invalid",
+    ErrorCode.INVALID_QOS: "Invalid qos specification",
+    ErrorCode.INVALID_GRES: "Invalid generic resource (gres) specification",
+    ErrorCode.INVALID_ARRAY: "Invalid job array specification",
+    ErrorCode.INVALID_DEPENDENCY: "Job dependency problem",
+    ErrorCode.INVALID_TIME_LIMIT: "Requested time limit is invalid (missing or exceeds some limit)",
+    ErrorCode.MEMORY_UNAVAILABLE: "Memory required by task is not available",
+    ErrorCode.CPUS_UNAVAILABLE: "More processors requested than permitted",
+    ErrorCode.CONFIGURATION_UNAVAILABLE: "Requested node configuration is not available",
+    ErrorCode.INVALID_JOB: "Invalid job id specified",
+    ErrorCode.INVALID_STEP: "Invalid job id specified",
+    ErrorCode.JOB_FINISHED: "Job/step already completing or completed",
+    ErrorCode.JOB_PENDING: "Job is pending execution",
+    ErrorCode.JOB_NOT_PENDING: "Job is no longer pending execution",
+    ErrorCode.NOT_REQUEUEABLE: "Requested operation is presently disabled",
+    ErrorCode.NODES_BUSY: "Requested nodes are busy",
+    ErrorCode.SWITCH_BUSY: "Requires more ports than can be reserved",
+}
+
+
+def error_text(error: RequestError) -> str:
+    return _TEXTS.get(error.code, error.detail)
+
+
+def refusal_lines(command: str, action: str, error: RequestError) -> str:
+    """`COMMAND: error: ACTION: TEXT` for a job that is refused, after a line with the cause."""
+    code, text = error.code, error_text(error)
+    causes = [] if text == error.detail else [error.detail]
+    if code == ErrorCode.MEMORY_UNAVAILABLE:
+        # A job gets another text for this than a step does.
+        causes.append("Memory specification can not be satisfied")
+        text = _TEXTS[ErrorCode.CONFIGURATION_UNAVAILABLE]
+    return "\n".join(f"{command}: error: {line}" for line in (*causes, f"{action}: {text}"))
