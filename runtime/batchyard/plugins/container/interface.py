@@ -33,6 +33,17 @@ class ContainerSpec(Record, frozen=True):
     denied_devices: tuple[str, ...] = ()
     """The files of the node's GPUs that are not the job's. Missing ones are passed over."""
 
+    @property
+    def name(self) -> str:
+        return f"job_{self.job}.{self.attempt}"
+
+
+def refuse_unknown_options(site: Site, plugin: str, *known: str) -> None:
+    if unknown := sorted(set(site.options) - set(known)):
+        raise Unavailable(
+            f"the {plugin} plugin has no option {unknown[0]!r}; its options: {', '.join(known) or 'none'}"
+        )
+
 
 class StepContainer(Protocol):
     """One step's processes, which none of them can leave. It lives in the step's shepherd."""

@@ -1,0 +1,95 @@
+"""Memory limits without the kernel's help.
+
+Each look first takes a cheap upper bound, and shares it with the job's other steps in a file. Only past a
+limit are shared pages split among their users, which is slow but spares a program that forks workers.
+"""
+
+import os
+import signal
+import struct
+import time
+from contextlib import suppress
+
+from batchyard.plugins.container import procfs
+
+NOTE = struct.Struct("qqq")
+"""A step's file: its shepherd's pid and start time, and the bound."""
+SECOND_LOOK_SECONDS = 0.01
+MAX_CPU_SHARE = 0.1
+
+Shares = dict[procfs.Status, int]
+
+
+class MemoryWatch:
+    """Lives in a step's shepherd. Limits are in bytes, and 0 is none."""
+
+    def __init__(self, job_folder: str, step: int, step_limit: int, job_limit: int) -> None:
+        self._job_folder = job_folder
+        self._name = str(step)
+        self._step_limit = step_limit or float("inf")
+        self._job_limit = job_limit or float("inf")
+        self._note = os.open(f"{job_folder}/{step}", os.O_WRONLY | os.O_CREAT, 0o600)
+        self._published = 0
+        self._rest_until = 0.0
+        self._killed = False
+
+    def enforce(self) -> bool:
+        """Past a limit it kills the largest process, as the kernel would. Whether it ever has."""
+        if time.monotonic() >= self._rest_until:
+            began = time.process_time()
+            if victim := self._victim():
+                procfs.send(victim, signal.SIGKILL)
+                self._killed = True
+            else:
+                self._rest_until = time.monotonic() + (time.process_time() - began) / MAX_CPU_SHARE
+        return self._killed
+
+    def close(self) -> None:
+        os.close(self._note)
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self._job_folder}/{self._name}")
+
+    def _victim(self) -> procfs.Status | None:
+        processes = procfs.descendants(os.getpid())
+        bound = sum(procfs.memory_ceiling(process.pid) for process in processes)
+        self._publish(bound)
+        rivals = self._rivals(bound) if bound else []
+        if bound <= self._step_limit and not rivals:
+            return None
+        steps = [{p: procfs.memory_share(p.pid) for p in step} for step in (processes, *rivals)]
+        if not self._at_fault(steps):
+            return None
+        # Shares shift while they are read, and between vfork and exec a child shows all of its parent's
+        # memory as its own. So only what is there at two looks counts.
+        time.sleep(SECOND_LOOK_SECONDS)
+        steps = [{p: min(size, procfs.memory_share(p.pid)) for p, size in step.items()} for step in steps]
+        return max(steps[0], key=steps[0].__getitem__) if self._at_fault(steps) else None
+
+    def _at_fault(self, steps: list[Shares]) -> bool:
+        """Whether the first is over its own limit, or is the largest in a job that is over."""
+        totals = [sum(step.values()) for step in steps]
+        return totals[0] > self._step_limit or (sum(totals) > self._job_limit and totals[0] == max(totals))
+
+    def _publish(self, bound: int) -> None:
+        if bound != self._published and (shepherd := procfs.status(os.getpid())):
+            with suppress(OSError):  # a full disk must not end the step
+                os.pwrite(self._note, NOTE.pack(shepherd.pid, shepherd.started, bound), 0)
+                self._published = bound
+
+    def _rivals(self, bound: int) -> list[list[procfs.Status]]:
+        """The other steps' processes, if the job may be over its limit and this step the largest."""
+        try:
+            names = os.listdir(self._job_folder)
+        except FileNotFoundError:
+            return []
+        if bound * len(names) <= self._job_limit:
+            return []
+        texts = (procfs.peek(f"{self._job_folder}/{name}") for name in names if name != self._name)
+        notes = [NOTE.unpack(text) for text in texts if len(text) == NOTE.size]
+        if bound + sum(other for _, _, other in notes) <= self._job_limit:
+            return []
+        return [
+            procfs.descendants(pid)
+            for pid, started, _ in notes
+            if (shepherd := procfs.status(pid)) and shepherd.started == started
+        ]
