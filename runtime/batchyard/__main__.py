@@ -1,0 +1,5 @@
+import sys
+
+from batchyard.cli.main import main
+
+sys.exit(main())

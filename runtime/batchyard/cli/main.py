@@ -1,0 +1,22 @@
+"""The `batchyard` command. Everything is imported late, since `batchyard sbatch` should start fast."""
+
+import os
+import sys
+
+from batchyard.gateway.api_discovery import COMMANDS, find_folder
+
+
+def main() -> int:
+    name = sys.argv[1] if len(sys.argv) > 1 else ""
+    if name.startswith("s") and name.isalnum() and name != "status":
+        _become(name, sys.argv[2:])
+    from batchyard.cli.subcommands import run
+
+    return run(sys.argv[1:])
+
+
+def _become(name: str, arguments: list[str]) -> None:
+    """Returns if the cluster has no such command."""
+    program = os.path.join(find_folder(), COMMANDS, name)
+    if os.access(program, os.X_OK):
+        os.execv(program, [program, *arguments])

@@ -1,0 +1,150 @@
+"""The options of `batchyard`, and what each subcommand prints."""
+
+import argparse
+import io
+import os
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+from batchyard.cli.errors import LaunchError
+from batchyard.gateway import api_discovery
+from batchyard.model.errors import RequestError
+
+
+def run(arguments: list[str]) -> int:
+    assert isinstance(sys.stdout, io.TextIOWrapper)
+    sys.stdout.reconfigure(errors="surrogateescape", line_buffering=True)
+    try:
+        _refuse_homeless_command(arguments)
+        options = _parser().parse_args(arguments)
+        code: int = options.run(options)
+    except (LaunchError, RequestError, OSError) as error:
+        print(f"batchyard: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return code
+
+
+def _refuse_homeless_command(arguments: list[str]) -> None:
+    if arguments and arguments[0].startswith("s") and arguments[0] != "status":
+        from batchyard.gateway.install import COMMAND_NAMES
+
+        if arguments[0] in COMMAND_NAMES:
+            raise LaunchError(_no_cluster(api_discovery.find_folder()))
+
+
+def _no_cluster(folder: str) -> str:
+    return f"there is no cluster in {folder}; start one with `batchyard up`"
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print("batchyard", version("batchyard"))
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="batchyard",
+        description="A Slurm-compatible batch system.",
+        epilog="Slurm's commands work here too, such as `batchyard sbatch job.sh` and `batchyard squeue`. "
+        "They use the cluster on PATH, or else the default one.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for function in (up, down, status, env, demo):
+        summary = function.__doc__
+        subparser = subparsers.add_parser(function.__name__, help=summary, description=summary)
+        subparser.set_defaults(run=function)
+        if function is not demo:
+            subparser.add_argument("--dir", help="the cluster's folder (default: %(default)s)")
+            subparser.set_defaults(dir=_default_folder(function.__name__))
+        if function is up:
+            subparser.add_argument(
+                "-f",
+                "--file",
+                type=Path,
+                metavar="MANIFEST",
+                help="a BatchCluster (default: the one applied before, or this machine as one node)",
+            )
+            subparser.add_argument("-d", "--detach", action="store_true", help="return once it is up")
+    return parser
+
+
+def _default_folder(subcommand: str) -> str:
+    """Only looking may lead to a cluster that is not the user's own."""
+    looks = {"status": api_discovery.find_folder, "env": api_discovery.default_folder}
+    return looks.get(subcommand, api_discovery.own_folder)()
+
+
+def up(options: argparse.Namespace) -> int:
+    """Start a cluster on this machine, or apply a manifest to a running one."""
+    from batchyard.cli.components import node_cpus
+    from batchyard.cli.folder import ClusterFolder
+    from batchyard.cli.launcher import Launcher, load_manifest
+
+    text = load_manifest(options.file) if options.file else None
+    folder = ClusterFolder(options.dir)
+    launcher = Launcher(folder)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not options.detach:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    manifest = launcher.up(text, detach=options.detach)
+    cpus = node_cpus(manifest)
+    size = f"{len(cpus)} node{'s' * (len(cpus) != 1)}, {sum(cpus.values())} CPUs"
+    if not launcher.child:
+        print(f"Cluster {manifest.metadata.name} was already up, and now runs this manifest: {size}.")
+        return 0
+    where = "" if options.dir == api_discovery.own_folder() else f" --dir {shlex.quote(str(folder.path))}"
+    try:
+        print(
+            f"Cluster {manifest.metadata.name} is up: {size}.\n"
+            f'To use it:  eval "$(batchyard env{where})"\n'
+            f"To stop it: {f'batchyard down{where}' if options.detach else 'Ctrl-C'}"
+        )
+        if not options.detach and launcher.child.wait():
+            raise LaunchError(
+                f"the supervisor has died; run `batchyard up{where}` or `batchyard down{where}`"
+            )
+    except KeyboardInterrupt:
+        return down(options)
+    return 0
+
+
+def down(options: argparse.Namespace) -> int:
+    """Stop the cluster. Running jobs are requeued or cancelled; the queue and the history are kept."""
+    from batchyard.cli.folder import ClusterFolder
+    from batchyard.cli.launcher import Launcher
+
+    folder = ClusterFolder(options.dir)
+    print(f"The cluster in {folder.path} {'is' if Launcher(folder).down() else 'was already'} down.")
+    return 0
+
+
+def status(options: argparse.Namespace) -> int:
+    """Show the components, nodes and job counts. Fails if the cluster is down."""
+    from batchyard.cli.folder import ClusterFolder
+    from batchyard.cli.status import show_status
+
+    return show_status(ClusterFolder(options.dir))
+
+
+def env(options: argparse.Namespace) -> int:
+    """Print the shell line that puts sbatch, srun and the rest on PATH."""
+    folder = os.path.realpath(options.dir)
+    if not api_discovery.is_cluster_folder(folder):
+        raise LaunchError(_no_cluster(folder))
+    print(f'export PATH={shlex.quote(os.path.join(folder, api_discovery.COMMANDS))}"${{PATH:+:$PATH}}"')
+    return 0
+
+
+def demo(options: argparse.Namespace) -> int:
+    """Run a few real jobs on a throw-away cluster, and show their results."""
+    from batchyard.cli.demo import run_demo
+
+    return run_demo()

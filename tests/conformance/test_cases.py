@@ -1,0 +1,56 @@
+"""Every case of every *.sh file here must print what its .expected file holds, on Batchyard and on Slurm."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.harness import Cluster, slurm_rig
+
+HERE = Path(__file__).parent
+RUN = HERE / "run"
+sections = runpy.run_path(str(RUN))["sections"]
+COMPILER = re.compile(r"\b(mpicc|gcc|cc)\b")
+
+CASES = [
+    pytest.param(path, name, id=f"{path.stem}:{name}", marks=[pytest.mark.rig] * bool(COMPILER.search(body)))
+    for path in sorted(HERE.glob("*.sh"))
+    for name, body in sections(path).items()
+]
+
+
+def command(path, name):
+    return [sys.executable, RUN, "--cases", path, "--exact", name]
+
+
+@pytest.fixture(scope="session")
+def batchyard():
+    cluster = Cluster()
+    try:
+        cluster.batchyard("up", "--detach", "-f", HERE / "cluster.yaml", check=True)
+        yield cluster
+    finally:
+        cluster.close()
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    with slurm_rig() as rig:
+        yield rig
+
+
+@pytest.mark.parametrize(("path", "name"), CASES)
+def test_on_batchyard(batchyard, path, name):
+    result = batchyard.run(*command(path, name), timeout=170)
+    assert result.stdout == "1 passed, 0 failed\n", result.stdout + result.stderr + batchyard.logs()
+
+
+@pytest.mark.slurm
+@pytest.mark.parametrize(("path", "name"), CASES)
+@pytest.mark.timeout(300)
+def test_on_slurm(slurm, path, name):
+    result = subprocess.run([*slurm.prefix, *command(path, name)], capture_output=True, text=True)
+    assert result.stdout == "1 passed, 0 failed\n", result.stdout + result.stderr

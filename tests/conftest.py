@@ -1,0 +1,61 @@
+"""The cluster fixtures. harness.py says how to use them."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tests.harness import Cluster
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slurm: needs root and a real Slurm, and runs in `make test-slurm`")
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    with ExitStack() as stack:
+        cluster = Cluster(timeouts={"killWait": 5})
+        stack.callback(cluster.close)
+        yield cluster.up()
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """This worker's idle four-node cluster. A test must leave its nodes and daemons as they were."""
+    yield shared_cluster
+    shared_cluster.reset()
+
+
+@pytest.fixture
+def make_cluster():
+    """Makes clusters for this test alone. It takes the keywords of `Cluster`, and `up=False`."""
+    with ExitStack() as stack:
+
+        def make(*arguments, up=True, **settings):
+            cluster = Cluster(*arguments, **settings)
+            stack.callback(cluster.close)
+            # Shown by pytest only if the test fails.
+            stack.callback(lambda: print(cluster.logs()))
+            return cluster.up() if up else cluster
+
+        yield make
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"no test may be skipped or expected to fail: {report.longrepr}"
+    if report.failed and (cluster := getattr(item, "funcargs", None) and item.funcargs.get("shared_cluster")):
+        report.sections.append(("the cluster's logs", cluster.logs()))
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    if report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"no module may be skipped: {report.longrepr}"
+    return report
