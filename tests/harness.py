@@ -2,13 +2,13 @@
 
 Two fixtures (conftest.py) hand them out:
 
-    def test_idle(cluster):                       # shared: nodes n1..n4 of 8 CPUs, as in conformance/cluster.yaml
+    def test_idle(cluster):                       # shared: nodes n1..n4, of 8 CPUs each
         job = cluster.submit("-n2", "--wrap", "srun hostname")
         assert cluster.wait(job) == "COMPLETED"
         assert cluster.output(job).count("\\n") == 2
 
     def test_outage(make_cluster):                # private: free to be changed, drained or killed
-        cluster = make_cluster(nodes=2, cpus=2, gpus=1, timeouts={"node": 2}, containers={"plugin": "process"})
+        cluster = make_cluster(nodes=2, gpus=1, timeouts={"node": 2}, containers={"plugin": "process"})
         cluster.kill("n1")                        # returns once it has been restarted
         with cluster.paused("dispatcher"): ...    # or `absent`: killed, and restarted only afterwards
         cluster.apply(nodes=3)
@@ -22,8 +22,8 @@ is new for each test and writable by all, with the cluster's commands on PATH:
     cluster.call(GetCluster())                    # a typed request
     eventually(lambda: cluster.state(job) == "RUNNING")
 
-`uid=` needs `@pytest.mark.root`. The shared cluster's jobs are cancelled after each test, but its history stays,
-so job ids do not start at 1.
+`uid=` needs `@pytest.mark.root`. The shared cluster's jobs are cancelled after each test, but its history
+stays, so job ids do not start at 1.
 """
 
 import os
@@ -259,7 +259,7 @@ def _words(command):
 
 @contextmanager
 def slurm_rig():
-    """A real Slurm of the same shape. `prefix` goes before a command, and `pid` is its processes' ancestor."""
+    """A real Slurm of the same shape. `prefix` goes before a command, and `pid` is above its processes."""
     rig = REPOSITORY / "tests/rigs/slurm-rig"
     with tempfile.TemporaryDirectory(prefix="slurm-", ignore_cleanup_errors=True) as folder:
         try:
