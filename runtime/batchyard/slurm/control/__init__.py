@@ -1,0 +1,1 @@
+"""scancel and scontrol."""

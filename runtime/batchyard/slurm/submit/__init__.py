@@ -1,0 +1,1 @@
+"""How the options of sbatch, srun and salloc become jobs and steps."""

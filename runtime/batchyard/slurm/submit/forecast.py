@@ -1,0 +1,26 @@
+"""--test-only."""
+
+from batchyard.model import hostlist
+from batchyard.model.errors import RequestError
+from batchyard.model.resources import total
+from batchyard.slurm.errors import error_text
+from batchyard.slurm.session import CommandError, Session
+from batchyard.slurm.times import Clock
+from batchyard.transport.requests import Submission, Submit
+
+
+async def forecast(session: Session, submission: Submission) -> str:
+    """The line for standard error that says where the job would run."""
+    try:
+        job = (await session.call(Submit((submission,), test_only=True))).started
+    except RequestError as error:
+        raise CommandError(
+            f"{session.command}: error: {error.detail}\nallocation failure: {error_text(error)}"
+        ) from None
+    assert job, "the dispatcher describes a job that it only tests"
+    clock = Clock(session.environment)
+    return (
+        f"{session.command}: Job {job.id} to start at {clock(max(clock.now, job.spec.begin, job.started))} using "
+        f"{total(job.allocation).cpus or job.requested.cpus} processors on nodes "
+        f"{hostlist.compress(job.nodes) or '(null)'} in partition {job.spec.partition}\n"
+    )

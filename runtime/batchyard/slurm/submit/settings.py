@@ -1,0 +1,193 @@
+"""The options in effect: directives, then variables, then the command line, each overriding the last."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from batchyard.model.errors import RequestError
+from batchyard.model.limits import MAX_HOSTS, MAX_TASKS
+from batchyard.model.units import parse_minutes
+from batchyard.slurm.errors import error_text
+from batchyard.slurm.options import OptionTable, check_clusters
+from batchyard.slurm.session import CommandError, Session
+from batchyard.slurm.submit import values
+from batchyard.slurm.submit.values import NotNumeric, Unsupported
+from batchyard.slurm.times import parse_time
+
+MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
+_ALTERNATIVES = (
+    MEMORY_OPTIONS,
+    ("cpus-per-task", "cpus-per-gpu"),
+    ("nodelist", "nodefile"),
+    ("gres", "gpus-per-node"),
+)
+_RIVALS = {name: set(group) - {name} for group in _ALTERNATIVES for name in group}
+
+
+def _one_of(*choices: str, why: str = "") -> Callable[[str], str]:
+    def read(value: str) -> str:
+        if value.lower() not in choices:
+            raise Unsupported(why) if why else ValueError(value)
+        return value.lower()
+
+    return read
+
+
+def _single(value: str) -> str:
+    if any(part != "*" and values.positive(part) > 1 for part in value.split(":")):
+        raise Unsupported("nodes have one thread per core and no socket topology")
+    return value
+
+
+def _exclusive(value: str) -> bool:
+    if value.lower() in ("user", "mcs"):
+        raise Unsupported("nodes are either shared or taken whole")
+    return value.lower() in ("", "exclusive") or values.yes_or_no(value)
+
+
+def _partition(value: str) -> str:
+    if "," in value.strip(","):
+        raise Unsupported("a job has one partition")
+    return values.text(value.strip(","))
+
+
+def _account(value: str) -> str:
+    if value.startswith("<") and value.endswith(">"):
+        raise Unsupported("it is a placeholder; put the account's name there")
+    return values.text(value)
+
+
+def _login_mode(value: str) -> bool:
+    if not re.fullmatch(r"[0-9]*[SL]?", value, re.IGNORECASE):
+        raise ValueError(value)
+    return True
+
+
+def _append(value: str) -> bool:
+    return ("t", "a").index(value[:1].lower()) == 1
+
+
+_READERS: dict[str, Callable[[str], object]] = {
+    # These may be long, or hold any bytes.
+    **dict.fromkeys(("wrap", "export", "export-file", "nodelist", "exclude", "dependency", "array"), str),
+    **dict.fromkeys(MEMORY_OPTIONS, values.mebibytes),
+    **dict.fromkeys(("cpus-per-task", "cpus-per-gpu", "jobid"), values.positive),
+    **dict.fromkeys((f"ntasks-per-{unit}" for unit in ("node", "core", "socket", "gpu")), values.positive),
+    **dict.fromkeys(("mincpus", "wait-all-nodes"), values.number),
+    **dict.fromkeys(("gpus", "gpus-per-node", "gpus-per-task"), values.gpu_count),
+    **dict.fromkeys(("sockets-per-node", "cores-per-socket", "threads-per-core", "extra-node-info"), _single),
+    **dict.fromkeys(("time", "time-min"), parse_minutes),
+    "account": _account,
+    "cpu-bind": values.cpu_binding,
+    "distribution": values.distribution,
+    "exclusive": _exclusive,
+    "get-user-env": _login_mode,
+    "gpu-bind": _one_of(
+        "none", "closest", "verbose", "verbose,none", "verbose,closest", why="use --gpus-per-task"
+    ),
+    "gres": values.gres,
+    "hint": _one_of("compute_bound", "memory_bound", "multithread", "nomultithread"),
+    "immediate": lambda value: values.number(value or "1"),
+    "kill-command": lambda value: values.signal_number(value or "TERM"),
+    "kill-on-bad-exit": lambda value: values.number(value or "1") > 0,
+    "kill-on-invalid-dep": values.yes_or_no,
+    "mail-type": values.mail_events,
+    "mpi": _one_of("none", "pmi2", "list", why="the types are none and pmi2"),
+    "nice": values.nice,
+    "no-kill": lambda value: value.lower() not in ("off", "no", "0"),
+    "nodes": values.node_range,
+    "ntasks": lambda value: values.number(value, 1, MAX_TASKS),
+    "open-mode": _append,
+    "partition": _partition,
+    "relative": lambda value: values.number(value, 0, MAX_HOSTS),
+    "resv-ports": lambda value: values.number(value, 0, 65535) if value else None,
+    "signal": values.early_signal,
+    "wait": lambda value: values.number(value or "0"),
+}
+
+
+class Settings(dict[str, Any]):
+    """Values by option name, as their readers return them."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.spellings: dict[str, str] = {}
+        self.inherited: set[str] = set()
+        """The options that a variable set."""
+        self.verbosity = 0
+
+    async def complete(self, table: OptionTable, command_line: Iterable[tuple[str, str]]) -> None:
+        """Adds the variables and the command line to any directives."""
+        self.add(table.from_environment(self.session.environment), inherited=True)
+        self.add(command_line)
+        if self.get("clusters"):
+            await check_clusters(self.session, self["clusters"])
+        if self.verbosity and "quiet" in self:
+            raise self.error("don't specify both --verbose (-v) and --quiet (-Q)")
+        if self.verbosity:
+            lines = [f"{name:<20}: {value or 'set'}" for name, value in sorted(self.spellings.items())]
+            for line in ("defined options", *lines, "end of defined options"):
+                await self.remark(line)
+
+    def add(self, found: Iterable[tuple[str, str]], *, inherited: bool = False) -> None:
+        layer: set[str] = set()
+        for name, spelling in found:
+            value = self._read(name, spelling)
+            if name == "mail-type":
+                value = tuple(dict.fromkeys(self.get(name, ()) + value))
+            elif name in ("requeue", "no-requeue"):
+                name, value = "requeue", name == "requeue"
+            elif name == "verbose":
+                self.verbosity += 1
+            layer.add(name)
+            for rival in _RIVALS.get(name, set()) - layer:
+                self.drop(rival)
+            self[name], self.spellings[name] = value, spelling
+        self.inherited = self.inherited | layer if inherited else self.inherited - layer
+
+    def drop(self, name: str) -> None:
+        self.pop(name, None)
+        self.spellings.pop(name, None)
+
+    def error(self, *lines: str, exit_code: int = 1) -> CommandError:
+        return CommandError("\n".join(f"{self.session.command}: error: {line}" for line in lines), exit_code)
+
+    async def remark(self, line: str) -> None:
+        if "quiet" not in self:
+            await self.session.say(line, f"{self.session.command}: {line}\n", error=True)
+
+    async def read_file(self, path: str | None, limit: int, problem: str) -> bytes:
+        try:
+            data = await self.session.read_file(path, limit)
+        except OSError:
+            raise self.error(problem) from None
+        if len(data) > limit:
+            raise self.error(f"{path or 'Standard input'} is too large: the limit is {limit} bytes")
+        return data
+
+    def checked_text(self, what: str, value: str) -> str:
+        try:
+            return values.text(value)
+        except Unsupported as error:
+            raise self.error(f"{what} {value[:80]!r} cannot be used: {error}") from None
+
+    def _read(self, name: str, spelling: str) -> Any:
+        invalid = f"Invalid --{name} specification"
+        try:
+            if name in ("begin", "deadline"):
+                return parse_time(spelling, self.session.environment)
+            return _READERS.get(name, values.text)(spelling)
+        except NotNumeric:
+            raise self.error(f'Invalid numeric value "{spelling}" for --{name}.') from None
+        except Unsupported as error:
+            raise self.error(f"--{name}={spelling[:80]} is not supported: {error}") from None
+        except RequestError as error:
+            raise self.error(error.detail, error_text(error)) from None
+        except ValueError as error:
+            if name == "nodes":
+                raise self.error(str(error), exit_code=255) from None
+            if name == "cpu-bind":
+                raise self.error(str(error), invalid) from None
+            causes = [str(error)] if name in ("begin", "deadline") else []
+            raise self.error(*causes, invalid, exit_code=1 if name == "hint" else 255) from None
