@@ -6,6 +6,7 @@ shepherd make their own instance from the same `Site`, so a plugin keeps its sta
 plugins are loaded into every shepherd, so they import little.
 """
 
+import os
 from typing import Protocol
 
 from batchyard.model.record import Record
@@ -38,6 +39,11 @@ class ContainerSpec(Record, frozen=True):
         return f"job_{self.job}.{self.attempt}"
 
 
+def fingerprint(path: str) -> int:
+    """38 bits that tell nodes and jobs on one host apart. Paths that differ a little never share them."""
+    return int.from_bytes(os.fsencode(path)) % (2**38 - 45)  # a prime
+
+
 def refuse_unknown_options(site: Site, plugin: str, *known: str) -> None:
     if unknown := sorted(set(site.options) - set(known)):
         raise Unavailable(
@@ -48,8 +54,11 @@ def refuse_unknown_options(site: Site, plugin: str, *known: str) -> None:
 class StepContainer(Protocol):
     """One step's processes, which none of them can leave. It lives in the step's shepherd."""
 
+    hides_devices: bool
+    """Whether device rules deny some GPU, so that CUDA numbers only the rest."""
+
     def enter(self) -> None:
-        """Called in each forked task, before it drops its privileges."""
+        """Called in each forked task, before it binds itself to CPUs or drops its privileges."""
 
     def pids(self) -> list[int]: ...
 

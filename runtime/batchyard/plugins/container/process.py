@@ -12,13 +12,11 @@ import time
 from contextlib import suppress
 
 from batchyard.plugins.container import procfs
-from batchyard.plugins.container.interface import ContainerSpec, Site, refuse_unknown_options
+from batchyard.plugins.container.interface import ContainerSpec, Site, fingerprint, refuse_unknown_options
 from batchyard.plugins.container.sampling import MemoryWatch
 
 RLIMIT_LOCKS = 10
 STEP_BITS = 24
-JOB_MODULUS = 2**38 - 45  # a prime, so that names which differ a little never get the same mark
-MAX_SWEEPS = 200
 
 
 class Process:
@@ -76,8 +74,7 @@ class Process:
                 os.unlink(f"{self._folder(container)}/{name}")
 
     def _marks(self, container: ContainerSpec, step: int | None) -> range:
-        job = int.from_bytes(os.fsencode(self._folder(container))) % JOB_MODULUS
-        first = 1 << 62 | job << STEP_BITS
+        first = 1 << 62 | fingerprint(self._folder(container)) << STEP_BITS
         if step is None:
             return range(first, first + (1 << STEP_BITS))
         mark = first + step % (1 << STEP_BITS)
@@ -100,6 +97,8 @@ def _kill_marked(marks: range) -> bool:
 
 
 class ProcessStep:
+    hides_devices = False
+
     def __init__(self, cpus: tuple[int, ...], mark: int, watch: MemoryWatch) -> None:
         self._cpus = cpus
         self._mark = mark
@@ -121,22 +120,12 @@ class ProcessStep:
             procfs.send(process, number)
 
     def kill(self) -> None:
-        # A killed process cannot finish a fork. A new zombie may have left a child, so it too asks for
-        # another sweep.
-        seen: set[tuple[int, int]] = set()
-        for _ in range(MAX_SWEEPS):
-            before = len(seen)
-            for process in procfs.walk([self._shepherd]):
-                if (process.pid, process.started) not in seen:
-                    seen.add((process.pid, process.started))
-                    procfs.send(process, signal.SIGKILL)
-            if len(seen) == before:
-                return
+        procfs.kill_descendants(self._shepherd)
 
     def freeze(self) -> None:
         # A stopped process can still finish a fork, so sweep until all are seen to be at rest.
         seen: set[tuple[int, int]] = set()
-        for _ in range(MAX_SWEEPS):
+        for _ in range(procfs.MAX_SWEEPS):
             before, running = len(seen), False
             for process in procfs.walk([self._shepherd]):
                 seen.add((process.pid, process.started))

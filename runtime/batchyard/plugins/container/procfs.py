@@ -12,6 +12,8 @@ from batchyard.model.record import Record
 
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+GONE = (errno.ENOENT, errno.ESRCH, errno.ENODEV)
+MAX_SWEEPS = 200
 LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 
 
@@ -50,8 +52,10 @@ def peek(path: str, folder: int | None = None) -> bytes:
     """As `read`, but empty if the file's subject is gone or hidden."""
     try:
         return read(path, folder)
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
-        return b""
+    except OSError as error:
+        if error.errno in GONE or isinstance(error, PermissionError):
+            return b""
+        raise
 
 
 def counters(text: bytes, *names: bytes) -> dict[bytes, int]:
@@ -86,12 +90,15 @@ def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
-def _listed_children(pid: int) -> list[int]:
+def _threads(pid: int) -> list[str]:
     try:
-        threads = os.listdir(f"/proc/{pid}/task")
+        return [f"/proc/{pid}/task/{thread}" for thread in os.listdir(f"/proc/{pid}/task")]
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return []
-    return [int(child) for thread in threads for child in peek(f"/proc/{pid}/task/{thread}/children").split()]
+
+
+def _listed_children(pid: int) -> list[int]:
+    return [int(child) for thread in _threads(pid) for child in peek(f"{thread}/children").split()]
 
 
 def _children_finder() -> Callable[[int], list[int]]:
@@ -152,10 +159,29 @@ def _send_through(handle: int, pid: int, number: int) -> None:
         os.kill(pid, number)
 
 
+def kill_descendants(subreaper: int) -> None:
+    """Sweeps until nothing is new. A killed process cannot finish a fork, but a zombie may have done so."""
+    seen: set[tuple[int, int]] = set()
+    for _ in range(MAX_SWEEPS):
+        before = len(seen)
+        for process in walk([subreaper]):
+            if (process.pid, process.started) not in seen:
+                seen.add((process.pid, process.started))
+                send(process, signal.SIGKILL)
+        if len(seen) == before:
+            return
+
+
+def _memory_sizes(pid: int, file: str, *names: bytes) -> dict[bytes, int]:
+    if sizes := counters(peek(f"/proc/{pid}/{file}"), *names):
+        return sizes
+    # Once the first thread has left, only the others show the memory.
+    return next((counters(peek(f"{thread}/{file}"), *names) for thread in _threads(pid)[1:]), {})
+
+
 def memory_ceiling(pid: int) -> int:
     """A cheap upper bound on `memory_share`: it counts shared pages in full."""
-    sizes = counters(peek(f"/proc/{pid}/status"), b"RssAnon", b"RssShmem", b"VmSwap")
-    return sum(sizes.values()) * 1024
+    return sum(_memory_sizes(pid, "status", b"RssAnon", b"RssShmem", b"VmSwap").values()) * 1024
 
 
 def memory_share(pid: int) -> int:
@@ -163,7 +189,7 @@ def memory_share(pid: int) -> int:
 
     This walks the process's page tables, which takes milliseconds for each GiB.
     """
-    sizes = counters(peek(f"/proc/{pid}/smaps_rollup"), b"Pss", b"Pss_File", b"SwapPss")
+    sizes = _memory_sizes(pid, "smaps_rollup", b"Pss", b"Pss_File", b"SwapPss")
     if not sizes:
         return memory_ceiling(pid)
     return (sizes[b"Pss"] - sizes.get(b"Pss_File", 0) + sizes.get(b"SwapPss", 0)) * 1024

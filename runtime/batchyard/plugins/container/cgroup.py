@@ -1,7 +1,0 @@
-from batchyard.plugins.container.interface import Unavailable
-from batchyard.plugins.container.process import Process
-
-
-class Cgroup(Process):
-    def prepare(self) -> str:
-        raise Unavailable("it is not written yet")
