@@ -1,7 +1,8 @@
 """Sets of array indexes, held as ascending runs so that a large array stays small."""
 
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Set
 
 from batchyard.model.limits import MAX_ARRAY_SIZE
 from batchyard.model.record import Count, Positive
@@ -64,9 +65,24 @@ def contains(indexes: Indexes, index: int) -> bool:
     return any(index in range(first, last + 1, stride) for first, last, stride in indexes)
 
 
-def without_first(indexes: Indexes) -> Indexes:
-    first, last, stride = indexes[0]
-    return indexes[1:] if first == last else ((first + stride, last, stride), *indexes[1:])
+def common(indexes: Indexes, numbers: Set[int]) -> Indexes:
+    if len(numbers) * len(indexes) < count(indexes):
+        return collect(number for number in numbers if contains(indexes, number))
+    return collect(number for number in members(indexes) if number in numbers)
+
+
+def without(indexes: Indexes, removed: Indexes) -> Indexes:
+    """`removed` must be among them. The cost follows its size and the number of runs."""
+    gone = list(members(removed))
+    runs = []
+    for first, last, stride in indexes:
+        for number in gone[bisect_left(gone, first) : bisect_right(gone, last)]:
+            if number > first:
+                runs.append((first, number - stride, stride))
+            first = number + stride
+        if first <= last:
+            runs.append((first, last, stride))
+    return tuple(runs)
 
 
 def render(indexes: Indexes) -> str:

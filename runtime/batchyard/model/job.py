@@ -199,6 +199,7 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     """The wait status of the script, or of srun's or salloc's command."""
     derived_status: int = 0
     """The highest wait status among its steps."""
+    step_out_of_memory: bool = False
     cancelled_by: int | None = None
     next_step: int = 0
     notices: tuple[str, ...] = ()

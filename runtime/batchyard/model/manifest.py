@@ -9,8 +9,8 @@ from batchyard.model import hostlist
 from batchyard.model.limits import MAX_ARRAY_SIZE, MAX_HOSTS
 from batchyard.model.units import UNLIMITED, parse_minutes, parse_quantity
 
-_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$"
-_PATH = r"^(/.*)?$"
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$"
+PATH_PATTERN = r"^(/.*)?$"
 
 
 class Section(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
@@ -21,7 +21,7 @@ class NodeSet(Section, frozen=True):
     """Nodes with the same hardware. Give either `replicas` or `hosts`."""
 
     name: Annotated[
-        str, Meta(pattern=_NAME, description="The set's name, and the prefix of generated names.")
+        str, Meta(pattern=NAME_PATTERN, description="The set's name, and the prefix of generated names.")
     ]
     cpus: Annotated[int, Meta(ge=1, le=65536, description="CPUs on each node.")]
     memory: Annotated[str, Meta(description="Memory on each node, such as `64Gi`.")]
@@ -57,7 +57,7 @@ class NodeSet(Section, frozen=True):
 class Partition(Section, frozen=True):
     """A queue over some node sets. Partitions may overlap."""
 
-    name: Annotated[str, Meta(pattern=_NAME, description="What users give to `--partition`.")]
+    name: Annotated[str, Meta(pattern=NAME_PATTERN, description="What users give to `--partition`.")]
     node_sets: Annotated[tuple[str, ...], Meta(description="The names of its node sets.")]
     default: Annotated[bool, Meta(description="Takes jobs that name no partition. So does a lone one.")] = (
         False
@@ -119,7 +119,7 @@ class Jobs(Section, frozen=True):
         int, Meta(ge=1, le=86400, description="How long squeue and scontrol know a finished job.")
     ] = 300
     mail_program: Annotated[
-        str, Meta(pattern=_PATH, description="Run by the dispatcher as `PROGRAM -s SUBJECT ADDRESS`.")
+        str, Meta(pattern=PATH_PATTERN, description="Run by the dispatcher as `PROGRAM -s SUBJECT ADDRESS`.")
     ] = "/usr/bin/mail"
 
 
@@ -131,10 +131,13 @@ class Containers(Section, frozen=True):
     ] = "auto"
     options: Annotated[dict[str, str], Meta(description="The plugin's own settings.")] = {}
     prolog: Annotated[
-        str, Meta(pattern=_PATH, description="Run on each node before a job. Failure drains it and requeues.")
+        str,
+        Meta(
+            pattern=PATH_PATTERN, description="Run on each node before a job. Failure drains it and requeues."
+        ),
     ] = ""
     epilog: Annotated[
-        str, Meta(pattern=_PATH, description="Run on each node after a job. Failure drains the node.")
+        str, Meta(pattern=PATH_PATTERN, description="Run on each node after a job. Failure drains the node.")
     ] = ""
     tmp_dir: Annotated[str, Meta(pattern=r"^/", description="Where jobs' private TMPDIRs are made.")] = "/tmp"
     debug: Annotated[
@@ -176,8 +179,13 @@ class Timeouts(Section, frozen=True):
     ] = 120
 
     @property
+    def silence(self) -> float:
+        """When either end gives up on a quiet link: in time to ask witnesses before the lease runs out."""
+        return min(self.message, self.node / 3)
+
+    @property
     def heartbeat(self) -> float:
-        return min(self.message / 4, self.node / 10)
+        return self.silence / 4
 
     @property
     def lease(self) -> float:
@@ -208,7 +216,7 @@ class ClusterSpec(Section, frozen=True):
 
 
 class Metadata(Section, frozen=True):
-    name: Annotated[str, Meta(pattern=_NAME, description="The cluster's name.")]
+    name: Annotated[str, Meta(pattern=NAME_PATTERN, description="The cluster's name.")]
     namespace: Annotated[str, Meta(description="For Kubernetes only.")] = ""
     labels: Annotated[dict[str, str], Meta(description="For Kubernetes only.")] = {}
     annotations: Annotated[dict[str, str], Meta(description="For Kubernetes only.")] = {}

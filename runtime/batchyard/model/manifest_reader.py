@@ -9,13 +9,21 @@ import yaml
 
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.limits import MAX_HOSTS, MAX_MANIFEST_BYTES, MAX_MANIFEST_DEPTH
-from batchyard.model.manifest import BatchCluster, ClusterSpec
+from batchyard.model.manifest import NAME_PATTERN, PATH_PATTERN, BatchCluster, ClusterSpec
 from batchyard.model.units import parse_quantity
 
-_NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+_NODE_NAME = re.compile(NAME_PATTERN)
 # Nodes and daemons share a folder of pid files and logs.
 _RESERVED_NAMES = frozenset({"dispatcher", "gateway", "supervisor", "rollup", "profiles"})
 _MAX_VALUES = 500_000
+_PLAIN_WORDS = {
+    "`$.": "`",
+    '"<byte string>"': "the manifest",
+    f"`str` matching regex {NAME_PATTERN!r}": "a name of up to 63 letters, digits, `_`, `.` and `-`",
+    f"`str` matching regex {PATH_PATTERN!r}": "an absolute path",
+    "- at `kind`": "- at `kind`, which must be BatchCluster",
+    "- at `apiVersion`": "- at `apiVersion`, which must be batchyard.dev/v1alpha1",
+}
 
 
 class ManifestError(RequestError):
@@ -68,12 +76,16 @@ def read_manifest(data: bytes) -> BatchCluster:
             raise ManifestError(f"expected one BatchCluster, but found {len(documents)} YAML documents")
         manifest = msgspec.convert(documents[0], BatchCluster, strict=False)
     except (yaml.YAMLError, ValueError, msgspec.ValidationError) as error:
-        raise ManifestError(
-            str(error).replace("`$.", "`").replace('"<byte string>"', "the manifest")
-        ) from None
+        raise ManifestError(_plainly(str(error))) from None
     _check_node_sets(manifest.spec)
     _check_partitions(manifest.spec)
     return manifest
+
+
+def _plainly(problem: str) -> str:
+    for jargon, plain in _PLAIN_WORDS.items():
+        problem = problem.replace(jargon, plain)
+    return problem
 
 
 @contextmanager

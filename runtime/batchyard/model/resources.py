@@ -37,6 +37,7 @@ class Share(Record, frozen=True):
     cpus: tuple[int, ...]
     memory: int
     tasks: int
+    """As in SLURM_TASKS_PER_NODE: where no task count was asked for, as many as its CPUs hold."""
     gpus: tuple[int, ...] = ()
 
 
@@ -54,3 +55,26 @@ def total(shares: tuple[Share, ...]) -> Totals:
         memory += share.memory
         gpus += len(share.gpus)
     return Totals(len(shares), cpus, memory, gpus)
+
+
+def node_range(asked: Resources, available: int) -> tuple[int, int, int]:
+    """The fewest nodes that will do, the number to aim for, and the most."""
+    least = max(asked.min_nodes or 1, len(asked.required_nodes))
+    if asked.tasks and asked.tasks_per_node:
+        least = max(least, -(-asked.tasks // asked.tasks_per_node))
+    most = max(least, min(asked.max_nodes or asked.min_nodes or available, asked.tasks or available))
+    return least, most if asked.min_nodes else least, most
+
+
+def spread(tasks: int, rooms: list[int], at_a_time: int = 1) -> list[list[int]]:
+    """Deals ranks to nodes in turn, passing over full ones. They must have room for all."""
+    ranks: list[list[int]] = [[] for _ in rooms]
+    unfilled = list(zip(ranks, rooms, strict=True))
+    dealt = 0
+    while dealt < tasks and unfilled:
+        for held, room in unfilled:
+            count = min(at_a_time, room - len(held), tasks - dealt)
+            held += range(dealt, dealt + count)
+            dealt += count
+        unfilled = [(held, room) for held, room in unfilled if len(held) < room]
+    return ranks

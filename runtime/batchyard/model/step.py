@@ -142,6 +142,8 @@ class Step(msgspec.Struct, omit_defaults=True, gc=False):
     """The state in which it will end, once a node has reported anything but a plain exit."""
     stopping: JobState | None = None
     """Why it has been told to stop."""
+    kill_at_once: bool = False
+    abandoned: bool = False
     cancelled_by: int | None = None
     switch_data: bytes = b""
 
@@ -156,3 +158,8 @@ class Step(msgspec.Struct, omit_defaults=True, gc=False):
 
 def step_name(step: int) -> str:
     return "batch" if step == BATCH_STEP else str(step)
+
+
+def worst_status(*statuses: int) -> int:
+    """The wait status that a shell would report as the highest number."""
+    return max(statuses, key=lambda status: 128 + (status & 0x7F) if status & 0x7F else status >> 8)

@@ -132,6 +132,8 @@ class CancelStep(Request[Done], frozen=True):
     step: int
     at_once: bool = False
     """SIGKILL now, without SIGTERM first."""
+    abandoned: bool = False
+    """Its srun is gone, so nobody will take its output."""
 
 
 class Hold(Request[Outcome], frozen=True):

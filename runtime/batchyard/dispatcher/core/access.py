@@ -1,0 +1,36 @@
+"""Who may do what. A certificate's role bounds whom its holder may speak for."""
+
+from batchyard.dispatcher.core.events import Asked
+from batchyard.dispatcher.core.state import State
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.job import Job
+from batchyard.transport.tls import Role
+
+
+def check_speaker(state: State, call: Asked) -> None:
+    """For every request but those that read what is public."""
+    uid, peer = call.caller.uid, call.peer
+    if peer.role is Role.LOGIN and uid == 0:
+        raise RequestError(ErrorCode.ACCESS_DENIED, "root may act only from an admin host")
+    if peer.role is Role.NODE:
+        owners = (state.jobs[job].owner.uid for job in state.occupants.get(peer.name, ()))
+        if uid not in owners:
+            raise RequestError(ErrorCode.ACCESS_DENIED, f"user {uid} has no job on {peer.name}")
+
+
+def is_administrator(state: State, call: Asked) -> bool:
+    return call.peer.role is Role.ADMIN and call.caller.uid in state.administrators
+
+
+def require_administrator(state: State, call: Asked, action: str) -> None:
+    if not is_administrator(state, call):
+        raise RequestError(ErrorCode.ACCESS_DENIED, f"only an administrator may {action}")
+
+
+def may_control(state: State, call: Asked, job: Job) -> bool:
+    return job.owner.uid == call.caller.uid or is_administrator(state, call)
+
+
+def require_control(state: State, call: Asked, job: Job) -> None:
+    if not may_control(state, call, job):
+        raise RequestError(ErrorCode.ACCESS_DENIED, f"job {job.ref} belongs to another user")

@@ -1,0 +1,145 @@
+"""Checks a submission, fills in its defaults and queues it."""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from batchyard.dispatcher.core import dependencies, mail, scheduling
+from batchyard.dispatcher.core.access import require_administrator
+from batchyard.dispatcher.core.events import Asked
+from batchyard.dispatcher.core.family import Family
+from batchyard.dispatcher.core.fit import check_fit, minimum
+from batchyard.dispatcher.core.state import State
+from batchyard.model import indexes, limits
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.job import Job, JobSpec, JobState, Reason, Script
+from batchyard.model.manifest import Partition
+from batchyard.model.process import Inheritance
+from batchyard.transport.requests import Submission, Submit, Submitted
+
+
+def submit(state: State, call: Asked, request: Submit) -> Submitted:
+    submissions = request.submissions
+    if len(submissions) > limits.MAX_JOBS_PER_REQUEST:
+        raise RequestError(ErrorCode.TOO_LARGE, f"a request may hold {limits.MAX_JOBS_PER_REQUEST} jobs")
+    dependencies.recall(state, call, (each.spec.dependency for each in submissions))
+    specs = [_admit(state, call, each) for each in submissions]
+    tasks = sum(indexes.count(spec.array.indexes) if spec.array else 1 for spec in specs)
+    most = state.manifest.spec.jobs.max_count
+    if state.queued_tasks + tasks > most:
+        raise RequestError(ErrorCode.QUEUE_FULL, f"the queue may hold at most {most} jobs and array tasks")
+    if request.test_only:
+        return Submitted(tuple(range(state.next_job_id, state.next_job_id + len(specs))))
+    jobs = [_queue(state, call, spec, each.script) for spec, each in zip(specs, submissions, strict=True)]
+    ids = tuple(job.id for job in jobs)
+    if len(jobs) == 1 and not jobs[0].batch:
+        scheduling.advance(state)
+        if jobs[0].shown_state is JobState.RUNNING:
+            return Submitted(ids, jobs[0])
+    return Submitted(ids)
+
+
+def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
+    spec, script = submission.spec, submission.script
+    if script:
+        _check_script(script)
+    if spec.array:
+        _check_array(state, spec, script)
+    if spec.dependency:
+        dependencies.check(state, spec.dependency, call.history or [])
+    if spec.nice < 0:
+        require_administrator(state, call, "give a negative nice value")
+    if not spec.workdir.startswith("/"):
+        raise RequestError(ErrorCode.INVALID_REQUEST, "the working directory must be an absolute path")
+    return complete(state, spec, batch=script is not None)
+
+
+def complete(state: State, spec: JobSpec, *, batch: bool) -> JobSpec:
+    """The spec with its defaults, if the cluster could run it."""
+    cluster, partition, asked = state.manifest.spec, _partition(state, spec.partition), spec.resources
+    check_texts(spec)
+    if asked.memory_per_node is None and asked.memory_per_cpu is None:
+        asked = replace(asked, memory_per_cpu=state.memory_defaults[partition.name])
+    if asked.required_nodes:
+        asked = replace(asked, required_nodes=tuple(dict.fromkeys(asked.required_nodes)))
+    check_fit(state, partition, asked)
+    return replace(
+        spec,
+        partition=partition.name,
+        resources=asked,
+        time_limit=partition.default_minutes if spec.time_limit is None else spec.time_limit,
+        requeue=batch and (cluster.jobs.requeue if spec.requeue is None else spec.requeue),
+    )
+
+
+def check_texts(spec: JobSpec) -> None:
+    streams = spec.streams
+    texts = (spec.name, spec.workdir, spec.account, spec.qos, spec.wckey, spec.comment, spec.submit_dir)
+    if "\0" in f"{''.join(texts)}{spec.submit_host}{streams.stdin}{streams.stdout}{streams.stderr}":
+        raise RequestError(ErrorCode.INVALID_REQUEST, "a job's names and paths may not hold a NUL character")
+    mail.check_address(spec.mail_user)
+
+
+def _partition(state: State, name: str) -> Partition:
+    name = name or state.manifest.spec.default_partition or ""
+    if not name:
+        raise RequestError(ErrorCode.NO_DEFAULT_PARTITION, "name a partition: the cluster has no default one")
+    if name not in state.partitions:
+        raise RequestError(ErrorCode.INVALID_PARTITION, f"invalid partition specified: {name}")
+    return state.partitions[name]
+
+
+def check_inheritance(inheritance: Inheritance, arguments: tuple[bytes, ...]) -> None:
+    if len(inheritance.environment) + sum(map(len, arguments)) > limits.MAX_ENVIRONMENT_BYTES:
+        most = limits.MAX_ENVIRONMENT_BYTES
+        raise RequestError(
+            ErrorCode.TOO_LARGE, f"the environment and arguments may have at most {most} bytes"
+        )
+    if any(b"\0" in argument for argument in arguments):
+        raise RequestError(ErrorCode.INVALID_REQUEST, "an argument may not hold a NUL character")
+
+
+def _check_script(script: Script) -> None:
+    if len(script.text) > limits.MAX_SCRIPT_BYTES:
+        raise RequestError(ErrorCode.TOO_LARGE, f"a script may have at most {limits.MAX_SCRIPT_BYTES} bytes")
+    if not script.text.startswith(b"#!"):
+        raise RequestError(ErrorCode.INVALID_REQUEST, "a batch script must start with #! and its interpreter")
+    check_inheritance(script.inheritance, script.arguments)
+
+
+def _check_array(state: State, spec: JobSpec, script: Script | None) -> None:
+    assert spec.array
+    tasks, size = spec.array.indexes, state.manifest.spec.jobs.max_array_size
+    if script is None:
+        raise RequestError(ErrorCode.INVALID_ARRAY, "only a batch job can be an array")
+    if not tasks or not indexes.is_ordered(tasks):
+        raise RequestError(ErrorCode.INVALID_ARRAY, "an array needs indexes, in ascending order")
+    if tasks[-1][1] >= size:
+        raise RequestError(ErrorCode.INVALID_ARRAY, f"array indexes must be below {size}")
+
+
+@lru_cache(maxsize=64)
+def _shared(inheritance: Inheritance) -> Inheritance:
+    return inheritance
+
+
+def with_shared_environment(script: Script | None) -> Script | None:
+    """Jobs submitted in a row mostly have one environment, which is most of their size."""
+    return script and replace(script, inheritance=_shared(script.inheritance))
+
+
+def _queue(state: State, call: Asked, spec: JobSpec, script: Script | None) -> Job:
+    job = Job(
+        state.new_job_id(), call.caller, spec, script is not None, minimum(spec.resources), int(state.now)
+    )
+    if spec.array:
+        job.array_id, job.array_tasks, job.throttle = job.id, spec.array.indexes, spec.array.throttle
+    if spec.hold:
+        job.hold = Reason.HELD_USER
+    if spec.attended:
+        state.attended[job.id, None] = state.uptime
+    state.changes.submitted[job.id] = script
+    state.families[job.id] = Family(with_shared_environment(script))
+    state.add(job)
+    dependencies.attach(state, job, spec.dependency, call.history or [])
+    return job

@@ -1,0 +1,128 @@
+"""What goes into the core, and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from batchyard.model.job import Job
+from batchyard.model.manifest import BatchCluster
+from batchyard.model.process import Identity
+from batchyard.model.step import Step
+from batchyard.transport.orders import FromNode, Lease, Order, Refused, Welcome
+from batchyard.transport.requests import AnyRequest, Failure, GetHistory
+from batchyard.transport.tls import Peer
+
+
+@dataclass(slots=True, eq=False)
+class Asked:
+    """A user's request. The object itself stands for the call until it is answered."""
+
+    request_id: str
+    caller: Identity
+    peer: Peer
+    request: AnyRequest
+    history: list[Job] | None = None
+    past_steps: Sequence[Step] = ()
+    """What a Recall found."""
+    manifest: BatchCluster | None = None
+    """What a ReadManifest found."""
+
+
+@dataclass(slots=True)
+class Withdrawn:
+    call: Asked
+
+
+@dataclass(slots=True)
+class NodeSaid:
+    node: str
+    message: FromNode
+
+
+@dataclass(slots=True)
+class NodeSilent:
+    """Its link has closed, or was closed for its silence."""
+
+    node: str
+    seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class SwitchSettled:
+    job: int
+
+
+@dataclass(slots=True)
+class Tick:
+    elapsed: float
+    """By a monotonic clock, less any pause of the dispatcher itself."""
+
+
+Event = Asked | Withdrawn | NodeSaid | NodeSilent | SwitchSettled | Tick
+
+
+@dataclass(slots=True)
+class Reply:
+    call: Asked
+    reply: bytes | Failure
+
+
+@dataclass(slots=True)
+class ReplyFromStore:
+    call: Asked
+    query: GetHistory
+
+
+@dataclass(slots=True)
+class Recall:
+    """Ask again, with these jobs' history."""
+
+    call: Asked
+    query: GetHistory
+
+
+@dataclass(slots=True)
+class ReadManifest:
+    """Ask again, with the manifest as it is now."""
+
+    call: Asked
+
+
+@dataclass(slots=True)
+class Send:
+    nodes: tuple[str, ...]
+    order: Order
+    call: Asked | None = None
+    """Its reply waits until the nodes have the order or have timed out."""
+
+
+@dataclass(slots=True)
+class Respond:
+    """To the very message, so that it never reaches a later link of the same node."""
+
+    to: NodeSaid
+    message: Welcome | Refused | Lease
+
+
+@dataclass(slots=True)
+class Mail:
+    program: str
+    address: str
+    subject: str
+    environment: dict[str, str]
+
+
+Instruction = Reply | ReplyFromStore | Recall | ReadManifest | Send | Respond | Mail
+
+
+class Wait(Exception):
+    """Parks a request, which must have changed nothing, until this key is woken."""
+
+    def __init__(self, key: int) -> None:
+        self.key = key
+
+
+class Refer(Exception):
+    """Hands a request, which must have changed nothing, to the shell."""
+
+    def __init__(self, instruction: ReplyFromStore | Recall | ReadManifest) -> None:
+        self.instruction = instruction

@@ -1,0 +1,107 @@
+"""Whether a partition could ever run a request.
+
+As in Slurm, what no node could satisfy is refused, while a job that only needs more nodes or time than its
+partition has is accepted, and waits for an administrator to change that.
+"""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from batchyard.dispatcher.core.state import State
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.job import JobSpec, Reason
+from batchyard.model.limits import MAX_HOSTS, MAX_TASKS, MAX_TASKS_PER_NODE
+from batchyard.model.manifest import Partition
+from batchyard.model.resources import Resources, Totals, node_range
+from batchyard.plugins.sched.placement import place
+
+_MAX_REMEMBERED = 10_000
+_MAX_TOTAL = 2**62
+
+
+@lru_cache(maxsize=256)
+def minimum(asked: Resources) -> Totals:
+    nodes = node_range(asked, MAX_HOSTS)[0]
+    tasks = asked.tasks or nodes * (asked.tasks_per_node or 1)
+    cpus = (nodes if asked.overcommit else tasks) * (asked.cpus_per_task or 1)
+    cpus = max(cpus, nodes * (asked.min_cpus_per_node or 1))
+    memory = asked.memory_per_cpu * cpus if asked.memory_per_cpu else (asked.memory_per_node or 0) * nodes
+    return Totals(
+        nodes, cpus, memory, max(nodes * (asked.gpus_per_node or 0), tasks * (asked.gpus_per_task or 0))
+    )
+
+
+def _fits(state: State, partition: str, asked: Resources) -> bool:
+    if (partition, asked) not in state.fits:
+        if len(state.fits) > _MAX_REMEMBERED:
+            state.fits.clear()
+        nodes = state.pool.partitions.get(partition, 0)
+        state.fits[partition, asked] = place(state.pool, nodes, asked, empty=True) is not None
+    return state.fits[partition, asked]
+
+
+def obstacle(state: State, spec: JobSpec) -> Reason | None:
+    partition = state.partitions.get(spec.partition)
+    if partition is None or not _fits(state, partition.name, spec.resources):
+        return Reason.PARTITION_CONFIG
+    if minimum(spec.resources).nodes > (partition.max_nodes or MAX_HOSTS):
+        return Reason.PARTITION_NODE_LIMIT
+    return None if partition.allows(spec.time_limit or 0) else Reason.PARTITION_TIME_LIMIT
+
+
+def check_counts(asked: Resources) -> None:
+    """For jobs and steps alike."""
+    least = minimum(asked)
+    most_nodes = asked.max_nodes or asked.min_nodes or MAX_HOSTS
+    if least.nodes > min(most_nodes, MAX_HOSTS):
+        raise RequestError(
+            ErrorCode.INVALID_NODE_COUNT, f"it needs {least.nodes} nodes, but may have at most {most_nodes}"
+        )
+    if least.nodes > (asked.tasks or MAX_HOSTS):
+        raise RequestError(ErrorCode.INVALID_NODE_COUNT, "it asks for more nodes than tasks")
+    if (asked.tasks or 0) > MAX_TASKS or (asked.tasks_per_node or 0) > MAX_TASKS_PER_NODE:
+        raise RequestError(
+            ErrorCode.TOO_LARGE, f"the limits are {MAX_TASKS} tasks, and {MAX_TASKS_PER_NODE} on one node"
+        )
+    if least.memory > _MAX_TOTAL:
+        raise RequestError(ErrorCode.MEMORY_UNAVAILABLE, "no cluster has that much memory")
+
+
+def check_fit(state: State, partition: Partition, asked: Resources) -> None:
+    for name in (*asked.required_nodes, *asked.excluded_nodes):
+        if name not in state.nodes:
+            raise RequestError(ErrorCode.INVALID_NODE, f"there is no node {name}")
+    if asked.excluded_nodes and (both := set(asked.required_nodes).intersection(asked.excluded_nodes)):
+        raise RequestError(ErrorCode.INVALID_NODE, f"{min(both)} is both required and excluded")
+    check_counts(asked)
+    if not _fits(state, partition.name, asked):
+        _explain(state, partition.name, asked)
+
+
+def _explain(state: State, partition: str, asked: Resources) -> None:
+    """Raises, unless a larger partition of the same nodes would do."""
+    nodes = [slot.node for slot in state.pool.each(state.pool.partitions.get(partition, 0))]
+    if (asked.gpus_per_node or asked.gpus_per_task) and not any(node.gpus for node in state.nodes.values()):
+        raise RequestError(ErrorCode.INVALID_GRES, "the cluster has no GPUs")
+    if not nodes:
+        return
+    one_node = replace(
+        asked, min_nodes=None, max_nodes=None, tasks=None, required_nodes=(), excluded_nodes=()
+    )
+    least = minimum(one_node)
+    cpus, memory = max(node.cpus for node in nodes), max(node.memory for node in nodes)
+    if least.cpus > cpus:
+        raise RequestError(
+            ErrorCode.CPUS_UNAVAILABLE, f"it needs {least.cpus} CPUs on a node, and the most is {cpus}"
+        )
+    if least.memory > memory:
+        raise RequestError(
+            ErrorCode.MEMORY_UNAVAILABLE, f"it needs {least.memory} MiB on a node, and the most is {memory}"
+        )
+    whole = minimum(asked)
+    too_few = whole.nodes > len(nodes) or whole.cpus > sum(node.cpus for node in nodes)
+    if not (too_few and _fits(state, partition, one_node)):
+        raise RequestError(
+            ErrorCode.CONFIGURATION_UNAVAILABLE, f"no set of nodes in partition {partition} can satisfy it"
+        )

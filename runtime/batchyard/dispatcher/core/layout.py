@@ -1,0 +1,155 @@
+"""Lays a step out within its job's allocation. Steps share no CPU or GPU unless one overlaps."""
+
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+
+from msgspec.structs import replace
+
+from batchyard.dispatcher.core.fit import check_counts
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.job import Job
+from batchyard.model.limits import MAX_TASKS, MAX_TASKS_PER_NODE
+from batchyard.model.resources import Resources, Share, node_range, spread
+from batchyard.model.step import BATCH_STEP, Step, StepShare, StepSpec
+
+
+def lay_out(job: Job, spec: StepSpec, running: Iterable[Step]) -> tuple[StepShare, ...] | None:
+    """None while other steps are in the way. Raises if it could not fit even without them."""
+    asked = _with_defaults(job, spec)
+    whole = _candidates(job, spec, asked)
+    shares = _fit(spec, asked, whole)
+    if shares is None and asked.tasks and asked.tasks_per_node:
+        # Slurm too lets the task count win where the job's CPUs lie unevenly.
+        asked = replace(asked, tasks_per_node=None)
+        shares = _fit(spec, asked, whole)
+    if shares is None:
+        raise _why_not(asked, whole)
+    rivals = [step for step in running if step.id != BATCH_STEP and not step.spec.overlap]
+    return _fit(spec, asked, _less(whole, rivals, spec)) if rivals and not spec.overlap else shares
+
+
+def _asks_for_gpus(asked: Resources) -> bool:
+    return asked.gpus_per_node is not None or asked.gpus_per_task is not None
+
+
+def _with_defaults(job: Job, spec: StepSpec) -> Resources:
+    asked, of_job = spec.resources, job.spec.resources
+    listed = asked.required_nodes
+    asked = replace(
+        asked, required_nodes=tuple(dict.fromkeys(listed)), overcommit=asked.overcommit or of_job.overcommit
+    )
+    if spec.distribution == "arbitrary":
+        if not listed or (asked.tasks or 0) > len(listed):
+            raise RequestError(
+                ErrorCode.INVALID_NODE_COUNT, "the arbitrary layout needs a node for each task"
+            )
+        nodes = tuple(dict.fromkeys(listed[: asked.tasks]))
+        tasks = asked.tasks or len(listed)
+        return replace(asked, tasks=tasks, required_nodes=nodes, min_nodes=len(nodes), max_nodes=None)
+    if not (asked.tasks or asked.tasks_per_node):
+        whole_job = asked.min_nodes in (None, len(job.allocation))
+        asked = replace(
+            asked, tasks=of_job.tasks if whole_job else None, tasks_per_node=of_job.tasks_per_node
+        )
+    if not asked.min_nodes:
+        asked = replace(asked, min_nodes=1, max_nodes=len(job.allocation))
+    check_counts(asked)
+    return asked
+
+
+def _candidates(job: Job, spec: StepSpec, asked: Resources) -> list[Share]:
+    excluded = set(asked.excluded_nodes)
+    shares = [share for share in job.allocation[spec.relative or 0 :] if share.node not in excluded]
+    if missing := set(asked.required_nodes).difference(share.node for share in shares):
+        raise RequestError(ErrorCode.CONFIGURATION_UNAVAILABLE, f"job {job.id} does not have {min(missing)}")
+    least = node_range(asked, len(shares))[0]
+    if (asked.min_nodes or 1) > len(shares):
+        raise RequestError(ErrorCode.INVALID_NODE_COUNT, f"it asks for {least} nodes, of {len(shares)}")
+    return shares
+
+
+def _less(shares: list[Share], rivals: list[Step], spec: StepSpec) -> list[Share]:
+    cpus: dict[str, set[int]] = {}
+    gpus: dict[str, set[int]] = {}
+    for step in rivals:
+        busy = set(step.busy_nodes)
+        for part in step.shares:
+            if part.node in busy:
+                cpus.setdefault(part.node, set()).update(part.cpus)
+                if _asks_for_gpus(step.spec.resources) and _asks_for_gpus(spec.resources):
+                    gpus.setdefault(part.node, set()).update(part.gpus)
+    return [
+        replace(
+            share,
+            cpus=tuple(cpu for cpu in share.cpus if cpu not in cpus.get(share.node, ())),
+            gpus=tuple(gpu for gpu in share.gpus if gpu not in gpus.get(share.node, ())),
+        )
+        for share in shares
+        if spec.exact or share.node not in cpus
+    ]
+
+
+def _room(share: Share, asked: Resources) -> int:
+    each = asked.cpus_per_task or 1
+    if (asked.memory_per_node or 0) > share.memory or (asked.gpus_per_node or 0) > len(share.gpus):
+        return 0
+    cpus = (
+        min(len(share.cpus), share.memory // asked.memory_per_cpu)
+        if asked.memory_per_cpu
+        else len(share.cpus)
+    )
+    tasks = MAX_TASKS_PER_NODE if asked.overcommit and cpus else min(cpus // each, MAX_TASKS_PER_NODE)
+    if asked.gpus_per_task:
+        tasks = min(tasks, len(share.gpus) // asked.gpus_per_task)
+    if asked.tasks_per_node and not asked.tasks and tasks < asked.tasks_per_node:
+        return 0
+    return min(tasks, asked.tasks_per_node or tasks)
+
+
+def _fit(spec: StepSpec, asked: Resources, free: list[Share]) -> tuple[StepShare, ...] | None:
+    rooms = {share.node: room for share in free if (room := _room(share, asked))}
+    least, wanted, _ = node_range(asked, len(free))
+    if len(rooms) < least or not all(name in rooms for name in asked.required_nodes):
+        return None
+    required = set(asked.required_nodes)
+    names = sorted(rooms, key=lambda name: name not in required)[:wanted]
+    tasks = asked.tasks or len(names) * (asked.tasks_per_node or 1)
+    if sum(rooms[name] for name in names) < tasks:
+        names = sorted(rooms, key=lambda name: (name not in required, -rooms[name]))[:wanted]
+    chosen = set(names)
+    shares = [share for share in free if share.node in chosen]
+    if sum(rooms[name] for name in names) < tasks or tasks > MAX_TASKS:
+        return None
+    ranks = _ranks(spec, tasks, {share.node: rooms[share.node] for share in shares})
+    parts = [_part(spec, asked, share, held) for share, held in zip(shares, ranks, strict=True) if held]
+    return tuple(parts) if all(len(part.ranks) <= rooms[part.node] for part in parts) else None
+
+
+def _ranks(spec: StepSpec, tasks: int, rooms: dict[str, int]) -> list[list[int]]:
+    if spec.distribution == "arbitrary":
+        by_node: dict[str, list[int]] = {name: [] for name in rooms}
+        for rank, name in enumerate(spec.resources.required_nodes[:tasks]):
+            by_node[name].append(rank)
+        return list(by_node.values())
+    dealt = spread(tasks, list(rooms.values()), spec.plane_size if spec.distribution == "plane" else 1)
+    if spec.distribution in ("cyclic", "plane"):
+        return dealt
+    return [list(range(*bounds)) for bounds in pairwise(accumulate(map(len, dealt), initial=0))]
+
+
+def _part(spec: StepSpec, asked: Resources, share: Share, ranks: list[int]) -> StepShare:
+    cpus = share.cpus[: len(ranks) * (asked.cpus_per_task or 1)] if spec.exact else share.cpus
+    memory = asked.memory_per_node or (asked.memory_per_cpu or 0) * len(cpus) or share.memory
+    gpus = share.gpus
+    if _asks_for_gpus(asked):
+        gpus = gpus[: max(asked.gpus_per_node or 0, (asked.gpus_per_task or 0) * len(ranks))]
+    return StepShare(share.node, tuple(ranks), cpus, min(memory, share.memory), gpus)
+
+
+def _why_not(asked: Resources, shares: list[Share]) -> RequestError:
+    plain = StepSpec("")
+    if _fit(plain, replace(asked, memory_per_node=None, memory_per_cpu=None), shares):
+        return RequestError(ErrorCode.MEMORY_UNAVAILABLE, "the step needs more memory than its job has")
+    if _fit(plain, replace(asked, gpus_per_node=None, gpus_per_task=None), shares):
+        return RequestError(ErrorCode.INVALID_GRES, "the step needs more GPUs than its job has")
+    return RequestError(ErrorCode.CPUS_UNAVAILABLE, "the step needs more CPUs than its job has")

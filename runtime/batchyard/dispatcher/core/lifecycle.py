@@ -1,0 +1,238 @@
+"""A job's life once it has nodes: start, stop, release, and then its end or its next attempt.
+
+A job is never pending again, and never satisfies a dependency, until every one of its nodes has confirmed
+its end or has been silent for long enough to have frozen it.
+"""
+
+from copy import copy
+
+from msgspec.structs import replace
+
+from batchyard.dispatcher.core import dependencies, mail, steps
+from batchyard.dispatcher.core.state import ANY_JOB, State
+from batchyard.model.job import Job, JobState, Reason
+from batchyard.model.resources import Share
+from batchyard.model.step import BATCH_STEP
+from batchyard.plugins.switch.facade import SwitchExhausted
+from batchyard.transport.orders import EndJob, StartJob, StepEnded
+
+REQUEUE_DELAY_SECONDS = 10
+"""After a requeue that was asked for: time to hold or change the job, and a brake on one that loops."""
+
+
+def start(state: State, job: Job, shares: tuple[Share, ...]) -> None:
+    job.allocation, job.started, job.reason = shares, int(state.now), Reason.NONE
+    job.busy_nodes = tuple(job.nodes)
+    state.transition(job, JobState.RUNNING)
+    for share in shares:
+        occupy(state, job, share)
+    job.switch_data, switch_ready = state.switch.start_job(job)
+    job.configuring = bool(state.manifest.spec.containers.prolog) or not switch_ready
+    state.send(job.busy_nodes, StartJob(copy(job)))
+    if job.configuring:
+        state.unready[job.id] = {*job.busy_nodes, *(() if switch_ready else (None,))}
+    else:
+        _run(state, job)
+    if job.spec.time_limit or job.spec.deadline:
+        state.timers.set(job.id, state.now)
+    mail.began(state, job)
+    dependencies.notify(state, job)
+
+
+def occupy(state: State, job: Job, share: Share) -> None:
+    state.occupants[share.node][job.id] = share
+    state.pool.take(share)
+
+
+def ready(state: State, job: Job, part: str | None) -> None:
+    """A node, or with None the switch, has set the job up."""
+    if job.configuring:
+        state.unready[job.id].discard(part)
+        if not state.unready[job.id]:
+            del state.unready[job.id]
+            job.configuring = False
+            state.save(job)
+            state.wake(job)
+            _run(state, job)
+
+
+def _run(state: State, job: Job) -> None:
+    if job.batch:
+        try:
+            steps.begin_script(state, job)
+        except SwitchExhausted:
+            fail(state, job, Reason.LAUNCH_FAILURE)
+
+
+def stop(state: State, job: Job, why: JobState, reason: Reason = Reason.NONE, *, but: str = "") -> None:
+    """Ends a pending or running job. The node named by `but` is ending it already."""
+    job.ended, job.reason, job.configuring = int(state.now), reason, False
+    state.unready.pop(job.id, None)
+    state.attended.pop((job.id, None), None)
+    state.timers.clear(job.id)
+    if job.state is JobState.PENDING:
+        withdraw(state, job)
+        state.transition(job, why)
+        _finish(state, job)
+    else:
+        state.transition(job, why, completing=True)
+        state.send((node for node in job.busy_nodes if node != but), EndJob(job.id, job.attempt, why))
+
+
+def withdraw(state: State, job: Job) -> None:
+    """Takes a pending job from wherever it waits its turn."""
+    state.scheduler.remove(job.id)
+    state.awaiting_switch.discard(job.id)
+    state.families[job.family].throttled.pop(job.id, None)
+    state.may_schedule = True
+
+
+def verdict(job: Job, status: int) -> tuple[JobState, Reason]:
+    if not status:
+        return JobState.COMPLETED, Reason.NONE
+    if job.step_out_of_memory:
+        return JobState.OUT_OF_MEMORY, Reason.OUT_OF_MEMORY
+    return JobState.FAILED, Reason.NON_ZERO_EXIT
+
+
+def script_ended(state: State, job: Job, node: str, report: StepEnded, when: int) -> None:
+    job.status = report.status
+    state.save(job)
+    why, reason = {
+        "out_of_memory": (JobState.OUT_OF_MEMORY, Reason.OUT_OF_MEMORY),
+        "launch_failed": (JobState.FAILED, Reason.LAUNCH_FAILURE),
+        "stopped": (JobState.CANCELLED, Reason.NONE),
+    }.get(report.cause) or verdict(job, report.status)
+    if job.state is JobState.RUNNING and report.cause == "lost":
+        fail(state, job, Reason.NODE_DOWN)
+    elif job.state is JobState.RUNNING:
+        stop(state, job, why, reason, but=node)
+        job.ended = max(when, job.resized)
+    elif report.cause == "exited" and _overtaken(state, job, when):
+        job.ended, job.reason, job.requeue_after = max(when, job.resized), reason, False
+        state.transition(job, why, completing=True)
+
+
+def _overtaken(state: State, job: Job, when: int) -> bool:
+    """Whether the script's own end, reported late, stands instead of a stop that no user asked for."""
+    unasked = job.state in (JobState.TIMEOUT, JobState.DEADLINE, JobState.NODE_FAIL) or state.quiescing
+    return unasked and job.cancelled_by is None and (when < job.ended or not job.status)
+
+
+def fail(state: State, job: Job, reason: Reason) -> None:
+    """Ends a running job through no fault of its own, to be run again if it allows that."""
+    job.requeue_after = bool(job.spec.requeue)
+    job.involuntary_requeues += 1
+    stop(state, job, JobState.NODE_FAIL, reason)
+
+
+def take_node_from(state: State, job: Job, node: str, reason: Reason) -> None:
+    if job.spec.no_kill and reason is Reason.NODE_DOWN and node != job.allocation[0].node:
+        resize(state, job, [name for name in job.nodes if name != node])
+    else:
+        fail(state, job, reason)
+
+
+def vacate(state: State, job: Job, node: str, *, lost: bool = False, setup_failed: bool = False) -> None:
+    """The job has nothing left on the node."""
+    if job.state is JobState.RUNNING and all(share.node != node for share in job.dropped):
+        take_node_from(state, job, node, Reason.LAUNCH_FAILURE if setup_failed else Reason.NODE_DOWN)
+        # Nothing ran, so even a job that must not run twice may be tried again.
+        job.requeue_after |= setup_failed and job.batch and BATCH_STEP not in state.steps.get(job.id, ())
+    for step in steps.running(state, job):
+        if node in step.busy_nodes:
+            report = StepEnded(
+                job.id, job.attempt, step.id, int(state.now), cause="lost" if lost else "stopped"
+            )
+            steps.ended_on(state, job, step, node, report)
+    position = job.busy_nodes.index(node)
+    job.busy_nodes = job.busy_nodes[:position] + job.busy_nodes[position + 1 :]
+    if job.dropped:
+        job.dropped = tuple(share for share in job.dropped if share.node != node)
+    state.pool.give_back(state.occupants[node].pop(job.id))
+    state.nodes[node].last_busy = int(state.now)
+    state.may_schedule = True
+    state.woken.add(ANY_JOB)
+    state.save(job)
+    ready(state, job, node)
+    if not job.busy_nodes:
+        leave_switch(state, job)
+
+
+def leave_switch(state: State, job: Job) -> None:
+    if state.switch.end_job(job):
+        released(state, job)
+    else:
+        state.leaving_switch.add(job.id)
+
+
+def released(state: State, job: Job) -> None:
+    state.leaving_switch.discard(job.id)
+    state.to_review.update(dict.fromkeys(sorted(state.awaiting_switch)))
+    state.woken.add(ANY_JOB)
+    if job.requeue_after:
+        requeue(state, job)
+    else:
+        state.transition(job, job.state)
+        _finish(state, job)
+
+
+def _finish(state: State, job: Job) -> None:
+    if not state.families[job.family].active:
+        state.finished[job.family] = state.uptime
+    _unthrottle(state, job)
+    mail.ended(state, job)
+    dependencies.notify(state, job)
+
+
+def _unthrottle(state: State, job: Job) -> None:
+    """Offers the place that a task had, or was about to get, to the next."""
+    throttled = state.families[job.family].throttled
+    if throttled:
+        successor = next(iter(throttled))
+        del throttled[successor]
+        state.to_review[successor] = None
+
+
+def requeue(state: State, job: Job) -> None:
+    """Closes an ended job's accounting row, and begins its next attempt."""
+    mail.happened(state, job, "REQUEUE", "Requeued")
+    state.changes.closed_rows.append(replace(job, completing=False, requeue_after=False))
+    state.finished.pop(job.family, None)
+    if job.state is JobState.NODE_FAIL:
+        if job.involuntary_requeues > state.manifest.spec.jobs.max_requeues:
+            job.hold, job.involuntary_requeues = Reason.HELD_MAX_REQUEUE, 0
+    elif not state.quiescing:
+        job.spec = replace(job.spec, begin=int(state.now) + REQUEUE_DELAY_SECONDS)
+    job.attempt, job.segment, job.submitted = job.attempt + 1, job.segment + 1, int(state.now)
+    job.eligible = job.started = job.resized = job.ended = job.status = job.derived_status = job.next_step = 0
+    job.allocation = job.notices = ()
+    job.requeue_after = job.step_out_of_memory = False
+    job.cancelled_by, job.switch_data = None, b""
+    state.transition(job, JobState.PENDING)
+    state.to_review[job.id] = None
+    _unthrottle(state, job)
+
+
+def resize(state: State, job: Job, keep: list[str]) -> None:
+    now, kept = int(state.now), set(keep)
+    state.changes.closed_rows.append(replace(job, state=JobState.RESIZING, ended=now, configuring=False))
+    dropped = tuple(share for share in job.allocation if share.node not in kept)
+    job.allocation = tuple(share for share in job.allocation if share.node in kept)
+    job.dropped += dropped
+    job.segment, job.resized = job.segment + 1, now
+    asked = job.spec.resources
+    smaller = replace(
+        asked,
+        min_nodes=len(kept),
+        max_nodes=None,
+        tasks=asked.tasks and min(asked.tasks, sum(share.tasks for share in job.allocation)),
+        required_nodes=tuple(name for name in asked.required_nodes if name in kept),
+    )
+    job.spec = replace(job.spec, resources=smaller)
+    state.save(job)
+    state.send((share.node for share in dropped), EndJob(job.id, job.attempt, JobState.CANCELLED))
+    state.send(job.nodes, StartJob(copy(job)))
+    for step in steps.running(state, job):
+        if not kept.issuperset(step.busy_nodes) and not step.spec.no_kill:
+            steps.stop(state, step, JobState.CANCELLED)

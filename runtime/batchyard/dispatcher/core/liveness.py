@@ -1,0 +1,55 @@
+"""When a silent node is given up, so that its jobs may run elsewhere.
+
+A node freezes its jobs two thirds of the node timeout after it last heard from the dispatcher, unless more
+than half of its witnesses have lost the dispatcher too. So its silence counts only while at least half of
+them are linked here, and starts over whenever they are not.
+"""
+
+from collections.abc import Collection
+
+from batchyard.dispatcher.core import nodes
+from batchyard.dispatcher.core.events import NodeSilent
+from batchyard.dispatcher.core.state import ANY_JOB, State
+from batchyard.transport.orders import Witnesses
+
+_MAX_WITNESSES = 9
+
+
+def on_silent(state: State, event: NodeSilent) -> None:
+    if event.node in state.linked:
+        state.linked.remove(event.node)
+        state.silent[event.node] = state.uptime - event.seconds
+        node = state.nodes[event.node]
+        node.responding = False
+        nodes.refresh(state, node)
+        state.woken.add(ANY_JOB)
+
+
+def _hears_half(state: State, names: Collection[str]) -> bool:
+    return 2 * sum(name in state.linked for name in names) >= len(names)
+
+
+def tick(state: State) -> None:
+    if not state.silent:
+        state.longest_node_timeout = 0
+    timeout = max(state.manifest.spec.timeouts.node, state.longest_node_timeout)
+    quorum = len(state.linked) >= len(state.silent) and _hears_half(state, state.witnesses)
+    for name, since in list(state.silent.items()):
+        vouched = state.nodes[name].down or name in state.replaced
+        if not (vouched or (quorum and _hears_half(state, state.known_witnesses.get(name, ())))):
+            state.silent[name] = state.uptime
+        elif state.uptime - since >= timeout:
+            nodes.give_up(state, state.nodes[name])
+    for name in [name for name in sorted(state.retiring) if not state.occupants[name]]:
+        nodes.remove(state, name)
+
+
+def appoint_witnesses(state: State) -> None:
+    """Spread evenly over the manifest's order, and so over racks."""
+    state.witnesses_outdated = False
+    living = [(node.name, node.address) for node in state.nodes.values() if node.address and not node.lost]
+    count = min(len(living), _MAX_WITNESSES)
+    witnesses = dict(living[index * len(living) // count] for index in range(count))
+    if witnesses != state.witnesses:
+        state.witnesses = witnesses
+        state.send(sorted(state.linked), Witnesses(witnesses))

@@ -1,0 +1,170 @@
+"""The core's front: `handle` takes events, and `flush` gives what to commit and then to do."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any
+
+import msgspec
+
+from batchyard.dispatcher.core import (
+    access,
+    admission,
+    deadlines,
+    events,
+    job_requests,
+    lifecycle,
+    liveness,
+    node_messages,
+    nodes,
+    queries,
+    recovery,
+    scheduling,
+    selection,
+    step_requests,
+    updates,
+)
+from batchyard.dispatcher.core.events import Asked, Event, Instruction, Refer, Reply, Wait
+from batchyard.dispatcher.core.receipts import Receipts
+from batchyard.dispatcher.core.state import State
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.job import JobRef
+from batchyard.model.limits import MAX_ARRAY_SIZE
+from batchyard.store.records import Changes, Snapshot
+from batchyard.transport import requests
+from batchyard.transport.requests import AnyRequest, Failure
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class _Kind(Enum):
+    PUBLIC = auto()
+    PRIVATE = auto()
+    """Stores nothing, but depends on who asks."""
+    REPEATABLE = auto()
+    """May change things, and is harmless to repeat."""
+    ONCE = auto()
+
+
+_HANDLERS: dict[type[AnyRequest], tuple[Callable[[State, Asked, Any], object], _Kind]] = {
+    requests.GetJobs: (queries.get_jobs, _Kind.PUBLIC),
+    requests.GetHistory: (queries.get_history, _Kind.PUBLIC),
+    requests.GetCluster: (queries.get_cluster, _Kind.PUBLIC),
+    requests.WaitReady: (queries.wait_ready, _Kind.PUBLIC),
+    requests.WaitEnded: (queries.wait_ended, _Kind.PUBLIC),
+    requests.GetScript: (queries.get_script, _Kind.PRIVATE),
+    requests.GetStep: (step_requests.get, _Kind.PRIVATE),
+    requests.Attend: (step_requests.attend, _Kind.PRIVATE),
+    requests.Signal: (job_requests.send_signal, _Kind.REPEATABLE),
+    requests.Relinquish: (job_requests.relinquish, _Kind.REPEATABLE),
+    requests.Quiesce: (job_requests.quiesce, _Kind.REPEATABLE),
+    requests.Reconfigure: (nodes.reconfigure, _Kind.REPEATABLE),
+    requests.Submit: (admission.submit, _Kind.ONCE),
+    requests.Cancel: (job_requests.cancel, _Kind.ONCE),
+    requests.Hold: (job_requests.hold, _Kind.ONCE),
+    requests.Release: (job_requests.release, _Kind.ONCE),
+    requests.Requeue: (job_requests.requeue, _Kind.ONCE),
+    requests.Update: (updates.update, _Kind.ONCE),
+    requests.CreateStep: (step_requests.create, _Kind.ONCE),
+    requests.CancelStep: (step_requests.cancel, _Kind.ONCE),
+    requests.SetNodes: (nodes.set_nodes, _Kind.ONCE),
+}
+
+
+def _refs(request: Any) -> tuple[JobRef, ...]:
+    named = request.filter.refs if hasattr(request, "filter") else getattr(request, "jobs", ())
+    return (request.job,) if isinstance(getattr(request, "job", None), JobRef) else named
+
+
+class Core:
+    def __init__(self, state: State, snapshot: Snapshot) -> None:
+        self.state = state
+        self._receipts = Receipts(snapshot.receipts)
+        self._parked: dict[int, dict[Asked, None]] = {}
+        self._parked_under: dict[Asked, int] = {}
+        recovery.restore(state, snapshot)
+        liveness.appoint_witnesses(state)
+
+    def handle(self, event: Event, now: float) -> None:
+        state = self.state
+        state.now = now
+        match event:
+            case Asked():
+                self._answer(event)
+            case events.Withdrawn():
+                self._unpark(event.call)
+            case events.NodeSaid():
+                node_messages.on_message(state, event)
+            case events.NodeSilent():
+                liveness.on_silent(state, event)
+            case events.SwitchSettled() if event.job in state.leaving_switch:
+                lifecycle.released(state, state.jobs[event.job])
+            case events.SwitchSettled() if event.job in state.unready:
+                lifecycle.ready(state, state.jobs[event.job], None)
+            case events.Tick() if not state.store_problem:
+                state.uptime += event.elapsed
+                # Dependents must see a job's end before it can be forgotten.
+                scheduling.advance(state)
+                deadlines.tick(state)
+                liveness.tick(state)
+                self._receipts.expire(state.uptime, state.changes)
+                if state.witnesses_outdated:
+                    liveness.appoint_witnesses(state)
+
+    def flush(self, now: float) -> tuple[Changes, list[Instruction]]:
+        """The instructions may be carried out only once the changes are durable.
+
+        While the store has a problem there are no changes: what the start made is kept for later.
+        """
+        state = self.state
+        state.now = now
+        while not state.store_problem and (state.woken or state.to_review or state.may_schedule):
+            scheduling.advance(state)
+            woken, state.woken = state.woken, set()
+            for key in sorted(woken.intersection(self._parked)):
+                for call in list(self._parked[key]):
+                    self._unpark(call)
+                    self._answer(call)
+        instructions, state.outbox = state.outbox, []
+        changes = Changes()
+        if not state.store_problem:
+            changes, state.changes = state.changes, changes
+            changes.switch_state = state.switch.save()
+        changes.next_job_id = state.next_job_id
+        return changes, instructions
+
+    def _unpark(self, call: Asked) -> None:
+        key = self._parked_under.pop(call, None)
+        if key is not None:
+            del self._parked[key][call]
+            if not self._parked[key]:
+                del self._parked[key]
+
+    def _answer(self, call: Asked) -> None:
+        state = self.state
+        try:
+            reply = self._reply_to(call)
+        except RequestError as error:
+            state.outbox.append(Reply(call, Failure(error.code, error.detail)))
+        except Wait as wait:
+            self._parked_under[call] = wait.key
+            self._parked.setdefault(wait.key, {})[call] = None
+        except Refer as referral:
+            state.outbox.append(referral.instruction)
+        else:
+            state.outbox.append(Reply(call, reply))
+
+    def _reply_to(self, call: Asked) -> bytes:
+        state, request = self.state, call.request
+        handler, kind = _HANDLERS[type(request)]
+        if kind is not _Kind.PUBLIC:
+            access.check_speaker(state, call)
+        if kind is _Kind.ONCE and (earlier := self._receipts.find(call)) is not None:
+            return earlier
+        if state.store_problem and kind in (_Kind.ONCE, _Kind.REPEATABLE):
+            problem = f"nothing was done, since the cluster's store cannot be written: {state.store_problem}"
+            raise RequestError(ErrorCode.STORE_FAILED, problem)
+        selection.check_refs(_refs(request), MAX_ARRAY_SIZE)
+        reply = _encode(handler(state, call, request))
+        if kind is _Kind.ONCE:
+            self._receipts.add(call, reply, state.uptime, state.changes)
+        return reply

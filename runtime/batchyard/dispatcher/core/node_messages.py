@@ -1,0 +1,135 @@
+"""What nodes say. Anything may be repeated or late, and a node is believed only about its own jobs."""
+
+from copy import copy
+
+from batchyard.dispatcher.core import lifecycle, nodes, steps
+from batchyard.dispatcher.core.events import NodeSaid, Respond
+from batchyard.dispatcher.core.state import State
+from batchyard.model.job import Job, JobState
+from batchyard.model.node import Node
+from batchyard.model.step import BATCH_STEP
+from batchyard.transport import orders
+from batchyard.transport.orders import EndJob, Forget, Heartbeat, Refused, Register, Report, StartJob
+
+
+def on_message(state: State, event: NodeSaid) -> None:
+    node, message = state.nodes.get(event.node), event.message
+    if node is None:
+        if isinstance(message, Register | Heartbeat):
+            state.outbox.append(
+                Respond(event, Refused(f"the manifest has no node {event.node}", removed=True))
+            )
+    elif isinstance(message, Register):
+        _register(state, node, event, message)
+    elif node.name not in state.linked or isinstance(message, orders.Received):
+        return
+    elif isinstance(message, Heartbeat):
+        _heartbeat(state, node, message)
+        state.outbox.append(Respond(event, orders.Lease(message.sent)))
+    else:
+        _report(state, node, message)
+
+
+def _heartbeat(state: State, node: Node, beat: Heartbeat) -> None:
+    node.load, node.free_memory, node.container_plugin = beat.load, beat.free_memory, beat.container_plugin
+    state.known_witnesses[node.name] = beat.witnesses
+    if not node.responding:
+        node.responding = True
+        nodes.refresh(state, node)
+
+
+def _own_job(state: State, node: Node, id: int, attempt: int) -> Job | None:
+    job = state.jobs[id] if id in state.occupants[node.name] else None
+    return job if job and job.attempt == attempt else None
+
+
+def _report(state: State, node: Node, report: Report) -> None:
+    if isinstance(report, orders.NodeFault):
+        if not node.drain:
+            node.drain = True
+            nodes.set_reason(state, node, report.reason)
+            nodes.changed(state, node)
+        return
+    job = _own_job(state, node, report.job, report.attempt)
+    if isinstance(report, orders.JobEnded):
+        state.send((node.name,), Forget(report.job, report.attempt))
+        if job:
+            lifecycle.vacate(state, job, node.name, setup_failed=report.setup_failed)
+    elif isinstance(report, orders.JobReady):
+        if job:
+            lifecycle.ready(state, job, node.name)
+    elif isinstance(report, orders.StepEnded):
+        _step_ended(state, node, job, report)
+    elif job and (step := steps.find(state, job.id, job.attempt, report.step)) and not step.kill_at_once:
+        steps.stop(state, step, JobState.CANCELLED, at_once=True)
+
+
+def _step_ended(state: State, node: Node, job: Job | None, report: orders.StepEnded) -> None:
+    if report.step != BATCH_STEP:  # the script's record goes with the job's
+        state.send((node.name,), Forget(report.job, report.attempt, report.step))
+    step = job and steps.find(state, job.id, job.attempt, report.step)
+    if job and step and node.name in step.busy_nodes:
+        steps.ended_on(state, job, step, node.name, report)
+        if step.id == BATCH_STEP:
+            lifecycle.script_ended(state, job, node.name, report, step.ended)
+
+
+def _refusal(state: State, node: Node, message: Register) -> str | None:
+    if message.epoch > state.epoch:
+        return f"the node has obeyed epoch {message.epoch}, and this dispatcher's is {state.epoch}"
+    # A reboot has ended the old jobs for certain. Behind another spool they may still be running.
+    if state.occupants[node.name] and message.incarnation.split("/")[0] != node.incarnation.split("/")[0]:
+        state.replaced.add(node.name)
+        return "the jobs of this node's predecessor are not yet fenced"
+    return None
+
+
+def _register(state: State, node: Node, event: NodeSaid, message: Register) -> None:
+    if reason := _refusal(state, node, message):
+        state.outbox.append(Respond(event, Refused(reason)))
+        return
+    # The first thing that it is sent, though only known once its reports are in.
+    position = len(state.outbox)
+    state.linked.add(node.name)
+    state.silent.pop(node.name, None)
+    state.replaced.discard(node.name)
+    state.send((node.name,), nodes.configure_order(state, node))
+    state.send((node.name,), orders.Witnesses(state.witnesses))
+    rebooted = message.incarnation != node.incarnation
+    _describe(state, node, message)
+    for report in message.reports:
+        _report(state, node, report)
+    if rebooted:
+        nodes.lose(state, node)
+    held = {(each.job, each.attempt): each.steps for each in message.jobs}
+    for job in [state.jobs[id] for id in state.occupants[node.name]]:
+        _resend(state, job, node.name, held.pop((job.id, job.attempt), None))
+    state.outbox.insert(position, Respond(event, orders.Welcome(state.epoch, tuple(held))))
+
+
+def _describe(state: State, node: Node, message: Register) -> None:
+    state.witnesses_outdated |= node.lost or node.address != message.address
+    node.incarnation, node.address = message.incarnation, message.address
+    node.system, node.architecture = message.system, message.architecture
+    node.booted, node.service_started = message.booted, message.service_started
+    state.changes.nodes[node.name] = node
+    if node.lost:
+        node.lost = False
+        if node.reason == nodes.NOT_RESPONDING and not (node.drain or node.down):
+            nodes.set_reason(state, node, "")
+        nodes.changed(state, node)
+
+
+def _resend(state: State, job: Job, node: str, held_steps: tuple[int, ...] | None) -> None:
+    """Orders that the last link, or the last dispatcher, may not have delivered."""
+    if job.completing or node not in job.nodes:
+        why = job.state if job.completing else JobState.CANCELLED
+        state.send((node,), EndJob(job.id, job.attempt, why))
+    else:
+        state.send((node,), StartJob(copy(job)))
+    for step in steps.running(state, job):
+        if node in step.busy_nodes:
+            if step.id not in (held_steps or ()) and not job.completing and node in job.nodes:
+                state.send((node,), steps.start_order(state, job, step))
+            if step.stopping:
+                state.send((node,), steps.end_order(step))

@@ -1,0 +1,168 @@
+"""Nodes as administrators see them: the manifest, draining, and the record of capacity."""
+
+from typing import Literal
+
+from batchyard.dispatcher.core import lifecycle
+from batchyard.dispatcher.core.access import require_administrator
+from batchyard.dispatcher.core.events import Asked, ReadManifest, Refer
+from batchyard.dispatcher.core.state import State
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.job import JobState, Reason
+from batchyard.model.manifest import BatchCluster, NodeSet
+from batchyard.model.node import Node
+from batchyard.plugins.sched.pool import Pool
+from batchyard.store.records import NodeEvent
+from batchyard.transport import requests
+from batchyard.transport.orders import Configure
+from batchyard.transport.requests import Done
+
+NOT_RESPONDING = "Not responding"
+
+
+def _event(state: State, node: Node, *, removed: bool = False) -> NodeEvent:
+    kind: Literal["up", "drain", "down", "removed"] = "drain" if node.drain or node.retired else "up"
+    kind = "removed" if removed else "down" if node.down or node.lost else kind
+    return NodeEvent(int(state.now), node.name, kind, node.reason, node.cpus, node.memory, node.gpus)
+
+
+def changed(state: State, node: Node) -> None:
+    """Call after a change to its capacity or availability."""
+    state.changes.nodes[node.name] = node
+    state.changes.node_events.append(_event(state, node))
+    refresh(state, node)
+
+
+def refresh(state: State, node: Node) -> None:
+    if node.name in state.pool.slots:
+        state.pool.refresh(node)
+    state.may_schedule = True
+
+
+def set_reason(state: State, node: Node, reason: str, user: str = "batchyard") -> None:
+    node.reason = reason
+    node.reason_user, node.reason_time = (user, int(state.now)) if reason else ("", 0)
+
+
+def configure_order(state: State, node: Node) -> Configure:
+    spec = state.manifest.spec
+    retired = NodeSet(node.node_set, node.cpus, f"{node.memory}Mi", gpus=node.gpus)
+    node_set = next((each for each in spec.node_sets if each.name == node.node_set), retired)
+    return Configure(state.manifest.metadata.name, node_set, spec.containers, spec.switch, spec.timeouts)
+
+
+def apply_manifest(state: State, manifest: BatchCluster) -> None:
+    spec, before = manifest.spec, state.nodes
+    state.manifest, state.nodes = manifest, {}
+    state.partitions = {partition.name: partition for partition in spec.partitions}
+    state.memory_defaults = {partition.name: spec.memory_per_cpu(partition) for partition in spec.partitions}
+    for node_set in spec.node_sets:
+        hardware = (node_set.cpus, node_set.memory_mib, node_set.gpus)
+        partitions = tuple(each.name for each in spec.partitions if node_set.name in each.node_sets)
+        for name in node_set.node_names:
+            node = state.nodes[name] = before.pop(name, Node(name, node_set.name, 0, 0))
+            node.node_set, node.partitions = node_set.name, partitions
+            state.occupants.setdefault(name, {})
+            if node.retired or hardware != (node.cpus, node.memory, node.gpus):
+                node.cpus, node.memory, node.gpus = hardware
+                node.retired = False
+                changed(state, node)
+    for node in before.values():
+        state.nodes[node.name], node.partitions = node, ()
+        if not node.retired:
+            node.retired = True
+            changed(state, node)
+    state.retiring = set(before)
+    state.pool = Pool(state.nodes.values())
+    for shares in state.occupants.values():
+        for share in shares.values():
+            state.pool.take(share)
+    state.fits.clear()
+    state.to_review.update(dict.fromkeys(state.queue))
+    linked: dict[str, list[str]] = {}
+    for name in sorted(state.linked):
+        linked.setdefault(state.nodes[name].node_set, []).append(name)
+    for names in linked.values():
+        state.send(names, configure_order(state, state.nodes[names[0]]))
+
+
+def remove(state: State, name: str) -> None:
+    node = state.nodes.pop(name)
+    del state.occupants[name]
+    for known in state.linked, state.replaced, state.retiring:
+        known.discard(name)
+    state.silent.pop(name, None)
+    state.known_witnesses.pop(name, None)
+    state.changes.nodes.pop(name, None)
+    state.changes.removed_nodes.append(name)
+    state.changes.node_events.append(_event(state, node, removed=True))
+    state.witnesses_outdated = True
+
+
+def reconfigure(state: State, call: Asked, request: requests.Reconfigure) -> Done:
+    require_administrator(state, call, "reconfigure the cluster")
+    if call.manifest is None:
+        raise Refer(ReadManifest(call))
+    old, new = state.manifest, call.manifest
+    fixed = {
+        "the scheduler plugin": (old.spec.scheduler.plugin, new.spec.scheduler.plugin),
+        "the switch plugin or its settings": (old.spec.switch, new.spec.switch),
+        "the container plugin or its options": (
+            (old.spec.containers.plugin, old.spec.containers.options),
+            (new.spec.containers.plugin, new.spec.containers.options),
+        ),
+        "the cluster's name": (old.metadata.name, new.metadata.name),
+    }
+    for what, (was, wanted) in fixed.items():
+        if was != wanted:
+            raise RequestError(ErrorCode.INVALID_MANIFEST, f"changing {what} needs a restart of the cluster")
+    # A node that is cut off goes by the lease that it was last told of.
+    state.longest_node_timeout = max(state.longest_node_timeout, old.spec.timeouts.node)
+    apply_manifest(state, new)
+    return Done()
+
+
+def lose(state: State, node: Node) -> None:
+    """Nothing of its jobs can be running any more."""
+    for job in list(state.occupants[node.name]):
+        lifecycle.vacate(state, state.jobs[job], node.name, lost=True)
+
+
+def give_up(state: State, node: Node) -> None:
+    del state.silent[node.name]
+    state.replaced.discard(node.name)
+    node.lost = state.witnesses_outdated = True
+    if not node.reason:
+        set_reason(state, node, NOT_RESPONDING)
+    changed(state, node)
+    lose(state, node)
+
+
+def set_nodes(state: State, call: Asked, request: requests.SetNodes) -> Done:
+    require_administrator(state, call, "change a node's state")
+    wanted = request.state
+    if wanted in ("drain", "down") and not request.reason:
+        raise RequestError(ErrorCode.INVALID_REQUEST, "draining a node or setting it down needs a reason")
+    for name in request.nodes:
+        if name not in state.nodes:
+            raise RequestError(ErrorCode.INVALID_NODE, f"there is no node {name}")
+    nodes = [state.nodes[name] for name in dict.fromkeys(request.nodes)]
+    unaffected = [n for n in nodes if not (n.drain or (wanted == "resume" and (n.down or n.lost)))]
+    if wanted in ("resume", "undrain") and len(unaffected) == len(nodes):
+        raise RequestError(ErrorCode.INVALID_NODE_STATE, "no such node is drained or down")
+    for node in nodes:
+        node.drain = wanted == "drain" or (node.drain and wanted in ("down", None))
+        node.down = wanted == "down" or (node.down and wanted != "resume")
+        if wanted in ("resume", "undrain") and not node.down:
+            set_reason(state, node, NOT_RESPONDING if node.lost else "")
+        elif request.reason:
+            set_reason(state, node, request.reason, call.caller.user)
+        changed(state, node)
+        if wanted == "down":
+            _evict(state, node)
+    return Done()
+
+
+def _evict(state: State, node: Node) -> None:
+    for job in [state.jobs[id] for id in state.occupants[node.name]]:
+        if job.state is JobState.RUNNING and node.name in job.nodes:
+            lifecycle.take_node_from(state, job, node.name, Reason.NODE_DOWN)

@@ -1,0 +1,79 @@
+"""Requests that change nothing."""
+
+from batchyard.dispatcher.core import selection
+from batchyard.dispatcher.core.events import Asked, Refer, ReplyFromStore, Wait
+from batchyard.dispatcher.core.state import State
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.filters import JobFilter, RefSet
+from batchyard.model.job import Job, JobRef, JobState, Script
+from batchyard.transport import requests
+from batchyard.transport.requests import Cluster, GetHistory, Jobs
+
+
+def get_jobs(state: State, call: Asked, request: requests.GetJobs) -> Jobs:
+    wanted = request.filter
+    finished = request.finished or bool(wanted.states)
+    if wanted.refs:
+        named = {job.id: job for ref in wanted.refs for job, _ in selection.resolve(state, ref)}
+        parts = map(RefSet(wanted.refs).narrow, named.values())
+        jobs = wanted.sieve()(job for job in parts if job and (finished or job.active))
+    else:
+        jobs = wanted.sieve()((state.jobs if finished else state.queue).values())
+    steps = [step for job in jobs for step in state.steps.get(job.id, {}).values()] if request.steps else []
+    return Jobs(jobs, steps)
+
+
+def get_history(state: State, call: Asked, request: GetHistory) -> Jobs:
+    raise Refer(ReplyFromStore(call, request))
+
+
+def get_script(state: State, call: Asked, request: requests.GetScript) -> Script:
+    job = selection.controlled(state, call, request.job)
+    script = state.families[job.family].script
+    if script is None:
+        raise RequestError(ErrorCode.INVALID_REQUEST, f"job {job.ref} has no batch script")
+    return script
+
+
+def wait_ready(state: State, call: Asked, request: requests.WaitReady) -> Job:
+    job = selection.one(state, request.job)
+    if job.state is JobState.PENDING or job.configuring:
+        raise Wait(job.family)
+    return job
+
+
+def _active(state: State, ref: JobRef) -> bool:
+    if ref.tasks is None and ref.id in state.families:
+        return state.families[ref.id].active > 0
+    named = selection.resolve(state, ref)
+    if not named and (ref.id in state.jobs or not 0 < ref.id < state.next_job_id):
+        raise selection.unknown(ref)
+    return any(job.active for job, _ in named)
+
+
+def wait_ended(state: State, call: Asked, request: requests.WaitEnded) -> Jobs:
+    if not request.jobs:
+        return Jobs([])
+    # Waiting on the last, which tends to end last, keeps the list from being gone through at every end.
+    for ref in [ref for ref in request.jobs if _active(state, ref)][-1:]:
+        raise Wait(ref.id)
+    raise Refer(ReplyFromStore(call, GetHistory(JobFilter(request.jobs))))
+
+
+def get_cluster(state: State, call: Asked, request: requests.GetCluster) -> Cluster:
+    nodes = list(state.nodes.values()) if request.nodes else []
+    for node in nodes:
+        shares = state.occupants[node.name]
+        node.allocated_cpus = sum(len(share.cpus) for share in shares.values())
+        node.allocated_memory = sum(share.memory for share in shares.values())
+        node.allocated_gpus = tuple(sorted(gpu for share in shares.values() for gpu in share.gpus))
+        node.completing = any(state.jobs[job].completing for job in shares)
+    return Cluster(
+        state.manifest,
+        nodes,
+        state.address,
+        state.started,
+        state.epoch,
+        state.next_job_id,
+        state.store_problem,
+    )

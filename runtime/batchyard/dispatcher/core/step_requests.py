@@ -1,0 +1,93 @@
+"""Requests that create, follow and cancel steps."""
+
+from batchyard.dispatcher.core import selection, steps
+from batchyard.dispatcher.core.access import require_control
+from batchyard.dispatcher.core.admission import check_inheritance
+from batchyard.dispatcher.core.events import Asked, Recall, Refer, Wait
+from batchyard.dispatcher.core.layout import lay_out
+from batchyard.dispatcher.core.state import ANY_JOB, State
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.filters import JobFilter
+from batchyard.model.job import JobRef, JobState
+from batchyard.model.node import Address
+from batchyard.model.step import Step
+from batchyard.plugins.switch.facade import SwitchExhausted
+from batchyard.transport import requests
+from batchyard.transport.requests import Done, GetHistory, StepGrant
+
+
+def _grant(state: State, step: Step) -> StepGrant:
+    nodes = (state.nodes.get(name) for name in step.nodes)
+    addresses = tuple((node and node.address) or Address("", 0) for node in nodes)
+    return StepGrant(step, addresses, steps.credential(state, step))
+
+
+def create(state: State, call: Asked, request: requests.CreateStep) -> StepGrant:
+    job, spec, launch = selection.one(state, JobRef(request.job)), request.spec, request.launch
+    # Not administrators either: the step would run as the owner, with their environment.
+    if job.owner.uid != call.caller.uid:
+        raise RequestError(ErrorCode.ACCESS_DENIED, f"job {job.id} belongs to another user")
+    if job.state is JobState.PENDING:
+        raise RequestError(ErrorCode.JOB_PENDING, f"job {job.id} has not started")
+    if job.state is not JobState.RUNNING:
+        raise selection.ended(job)
+    if job.configuring:
+        raise Wait(job.id)
+    if not launch.programs or not all(program.argv for program in launch.programs) or "\0" in spec.name:
+        raise RequestError(ErrorCode.INVALID_REQUEST, "a step needs a command, and a name without NUL")
+    check_inheritance(launch.inheritance, tuple(word for program in launch.programs for word in program.argv))
+    shares = None if (job.id, spec) in state.crowded_out else lay_out(job, spec, steps.running(state, job))
+    if shares is None:
+        if request.wait:
+            state.crowded_out.add((job.id, spec))
+            raise Wait(job.id)
+        raise RequestError(ErrorCode.NODES_BUSY, "other steps hold the job's CPUs or GPUs")
+    try:
+        step = steps.begin(state, job, job.next_step, spec, shares, launch)
+    except SwitchExhausted as error:
+        if request.wait and not error.ever:
+            raise Wait(ANY_JOB) from None
+        code = ErrorCode.INVALID_REQUEST if error.ever else ErrorCode.SWITCH_BUSY
+        raise RequestError(code, str(error)) from None
+    job.next_step += 1
+    state.save(job)
+    state.attended[job.id, step.id] = state.uptime
+    if spec.time_limit:
+        state.timers.set(job.id, state.now)
+    return _grant(state, step)
+
+
+def get(state: State, call: Asked, request: requests.GetStep) -> StepGrant:
+    if step := steps.find(state, request.job, request.attempt, request.step):
+        require_control(state, call, state.jobs[step.job])
+        if request.wait:
+            raise Wait(step.job)
+        return _grant(state, step)
+    key = (request.job, request.attempt, request.step)
+    if step := state.changes.steps.get(key):
+        require_control(state, call, state.jobs[step.job])
+        return _grant(state, step)
+    if call.history is None:
+        raise Refer(Recall(call, GetHistory(JobFilter((JobRef(request.job),)), duplicates=True, steps=True)))
+    for step in call.past_steps:
+        if (step.job, step.attempt, step.id) == key:
+            require_control(state, call, call.history[0])
+            return _grant(state, step)
+    raise RequestError(ErrorCode.INVALID_STEP, f"job {request.job} has no step {request.step}")
+
+
+def cancel(state: State, call: Asked, request: requests.CancelStep) -> Done:
+    job = selection.controlled(state, call, request.job)
+    step = steps.find(state, job.id, job.attempt, request.step)
+    if step is None:
+        raise RequestError(ErrorCode.INVALID_STEP, f"job {job.ref} has no running step {request.step}")
+    step.cancelled_by = call.caller.uid
+    steps.stop(state, step, JobState.CANCELLED, at_once=request.at_once, abandoned=request.abandoned)
+    return Done()
+
+
+def attend(state: State, call: Asked, request: requests.Attend) -> Done:
+    job = selection.controlled(state, call, JobRef(request.job))
+    if (job.id, request.step) in state.attended:
+        state.attended[job.id, request.step] = state.uptime
+    return Done()

@@ -1,0 +1,108 @@
+"""`scontrol update job`. Each job's change is checked whole before any of it is made."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from batchyard.dispatcher.core import admission, dependencies, lifecycle, selection
+from batchyard.dispatcher.core.access import require_administrator
+from batchyard.dispatcher.core.events import Asked
+from batchyard.dispatcher.core.fit import minimum
+from batchyard.dispatcher.core.state import State
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.job import Job, JobChange, JobSpec, JobState
+from batchyard.model.limits import MAX_NUMBER
+from batchyard.model.units import UNLIMITED
+from batchyard.transport.requests import Outcome, Update
+
+_ANY_TIME = ("name", "comment", "requeue", "mail_events", "mail_user", "nice")
+_WHILE_PENDING = ("account", "wckey", "partition", "begin", "dependency")
+_RESOURCES = ("excluded_nodes", "tasks", "cpus_per_task", "memory_per_node", "memory_per_cpu")
+
+
+def update(state: State, call: Asked, request: Update) -> Outcome:
+    dependencies.recall(state, call, [request.change.dependency])
+    return selection.apply(state, call, request.filter, lambda job: _update(state, call, job, request.change))
+
+
+def _given(change: JobChange, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(change, name)) is not None}
+
+
+def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
+    if job.completing:
+        raise selection.ended(job)
+    pending = job.state is JobState.PENDING
+    if not pending and (names := _given(change, _WHILE_PENDING + _RESOURCES)):
+        raise RequestError(ErrorCode.JOB_NOT_PENDING, f"{min(names)} cannot change once a job has started")
+    if change.nice is not None and change.nice < min(0, job.spec.nice):
+        require_administrator(state, call, "give a negative nice value")
+    if change.throttle is not None and job.array_id is None:
+        raise RequestError(ErrorCode.INVALID_ARRAY, f"job {job.ref} is not an array")
+    spec = replace(job.spec, time_limit=_time_limit(state, call, job, change), **_given(change, _ANY_TIME))
+    admission.check_texts(spec)
+    keep = None if pending else _nodes_to_keep(job, change)
+    if pending:
+        spec = admission.complete(state, _pending_spec(spec, change), batch=job.batch)
+    if change.dependency:
+        dependencies.check(state, change.dependency, call.history or [])
+        dependencies.check_acyclic(state, job, change.dependency)
+
+    if spec.time_limit != job.spec.time_limit:
+        job.notices = ()
+    state.to_review.update(dict.fromkeys(sorted(state.dependents.pop((job.owner.uid, job.spec.name), ()))))
+    state.leave(job)
+    job.spec = replace(spec, requeue=job.batch and spec.requeue)
+    state.enter(job)
+    if change.throttle is not None:
+        job.throttle = change.throttle
+    if pending:
+        job.requested = minimum(spec.resources)
+    if change.dependency:
+        dependencies.attach(state, job, change.dependency, call.history or [])
+    if keep and len(keep) < len(job.allocation):
+        lifecycle.resize(state, job, keep)
+    state.timers.set(job.id, state.now)
+    state.to_review[job.id] = None
+    state.save(job)
+
+
+def _time_limit(state: State, call: Asked, job: Job, change: JobChange) -> int:
+    old = job.spec.time_limit or UNLIMITED
+    new = old if change.time_limit is None else change.time_limit
+    if change.time_limit_increase:
+        new = old + change.time_limit_increase
+        if old == UNLIMITED or not 0 < new <= MAX_NUMBER:
+            raise RequestError(
+                ErrorCode.INVALID_TIME_LIMIT, f"job {job.ref}'s limit cannot change by that much"
+            )
+    if old != UNLIMITED and (new == UNLIMITED or new > old):
+        require_administrator(state, call, "raise a time limit")
+    return new
+
+
+def _pending_spec(spec: JobSpec, change: JobChange) -> JobSpec:
+    asked = spec.resources
+    if change.memory_per_node is not None or change.memory_per_cpu is not None:
+        asked = replace(asked, memory_per_node=None, memory_per_cpu=None)
+    if change.node_count:
+        tasks = asked.tasks and max(asked.tasks, change.node_count)
+        asked = replace(asked, min_nodes=change.node_count, max_nodes=None, tasks=tasks)
+    if change.nodes is not None:
+        asked = replace(asked, required_nodes=change.nodes)
+    return replace(
+        spec, resources=replace(asked, **_given(change, _RESOURCES)), **_given(change, _WHILE_PENDING)
+    )
+
+
+def _nodes_to_keep(job: Job, change: JobChange) -> list[str] | None:
+    nodes = job.nodes
+    if change.nodes is not None:
+        if not set(change.nodes).issubset(nodes) or nodes[0] not in change.nodes:
+            raise RequestError(
+                ErrorCode.INVALID_NODE, f"job {job.ref} can only give nodes up, and must keep {nodes[0]}"
+            )
+        return list(set(change.nodes))
+    if change.node_count and change.node_count > len(nodes):
+        raise RequestError(ErrorCode.INVALID_NODE_COUNT, "a running job cannot grow")
+    return nodes[: change.node_count] if change.node_count else None

@@ -1,0 +1,63 @@
+"""What the dispatcher gives to the store in one commit, and gets back at its start."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from batchyard.model.job import Job, Script
+from batchyard.model.node import Node
+from batchyard.model.record import Record
+from batchyard.model.step import Step, TaskLaunch
+
+StepKey = tuple[int, int, int]
+"""Job, attempt and step."""
+
+
+class Receipt(Record, frozen=True):
+    serial: int
+    uid: int
+    request_id: str
+    reply: bytes
+
+
+class NodeEvent(Record, frozen=True):
+    time: int
+    node: str
+    state: Literal["up", "drain", "down", "removed"]
+    reason: str
+    cpus: int
+    memory: int
+    gpus: int
+
+
+@dataclass(slots=True)
+class Changes:
+    next_job_id: int = 0
+    jobs: dict[int, Job] = field(default_factory=dict)
+    closed_rows: list[Job] = field(default_factory=list)
+    """Attempts and sizes that a later row has replaced."""
+    steps: dict[StepKey, Step] = field(default_factory=dict)
+    submitted: dict[int, Script | None] = field(default_factory=dict)
+    retired: list[int] = field(default_factory=list)
+    launched: dict[StepKey, TaskLaunch] = field(default_factory=dict)
+    landed: list[StepKey] = field(default_factory=list)
+    nodes: dict[str, Node] = field(default_factory=dict)
+    removed_nodes: list[str] = field(default_factory=list)
+    node_events: list[NodeEvent] = field(default_factory=list)
+    receipts: list[Receipt] = field(default_factory=list)
+    expired_receipt: int = 0
+    """The highest serial to delete."""
+    switch_state: bytes | None = None
+
+
+@dataclass(slots=True)
+class Snapshot:
+    epoch: int
+    secret: bytes
+    next_job_id: int = 1
+    jobs: list[Job] = field(default_factory=list)
+    scripts: dict[int, Script | None] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    launches: dict[StepKey, TaskLaunch] = field(default_factory=dict)
+    nodes: list[Node] = field(default_factory=list)
+    receipts: list[Receipt] = field(default_factory=list)
+    switch_state: bytes | None = None

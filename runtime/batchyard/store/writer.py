@@ -1,0 +1,102 @@
+"""Commits the dispatcher's changes, in one transaction that also proves and renews its term.
+
+`prepare` copies the changes on the event loop, and `commit` runs in a thread. Statements are compiled once
+and given tuples, since SQLAlchemy's work per row would otherwise exceed the database's.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy.dialects.sqlite import insert
+
+from batchyard.model.job import Job
+from batchyard.model.resources import total
+from batchyard.store import schema
+from batchyard.store.database import store_errors
+from batchyard.store.records import Changes, NodeEvent
+from batchyard.store.term import Deposed
+
+_encode = msgspec.msgpack.Encoder().encode
+_PROBE_BYTES = 256 << 10
+
+Prepared = list[tuple[str, list[tuple[Any, ...]]]]
+
+
+def _job_row(job: Job, latest: bool) -> tuple[Any, ...]:
+    spec, held = job.spec, total(job.allocation)
+    return (
+        job.id, job.segment, latest, job.family, job.owner.uid, job.owner.gid,
+        spec.name, spec.partition, spec.account, spec.wckey, job.state.value,
+        job.submitted, job.eligible, job.resized or job.started, job.ended,
+        held.nodes, held.cpus, held.memory, held.gpus, _encode(job),
+    )  # fmt: skip
+
+
+class Writer:
+    def __init__(self, engine: sa.Engine, epoch: int) -> None:
+        self._engine = engine
+        self._epoch = epoch
+        self._connection: sa.Connection | None = None
+        control, value = schema.control, sa.bindparam
+        self._renew = self._sql(
+            control.update()
+            .where(control.c.epoch == value("term"))
+            .values(renewals=control.c.renewals + sa.literal_column("1"), next_job_id=value("next"))
+        )
+        self._put = {table: self._upsert(table) for table in schema.metadata.tables.values()}
+        self._drop = {
+            table: self._sql(table.delete().where(*(key == value(key.name) for key in table.primary_key)))
+            for table in schema.metadata.tables.values()
+        }
+        self._expire = self._sql(schema.receipts.delete().where(schema.receipts.c.serial <= value("serial")))
+        self._log = self._sql(schema.node_events.insert(), NodeEvent.__struct_fields__)
+
+    def _sql(self, statement: sa.ClauseElement, columns: Sequence[str] | None = None) -> str:
+        return str(statement.compile(self._engine, column_keys=columns))
+
+    def _upsert(self, table: sa.Table) -> str:
+        statement = insert(table)
+        rest = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+        return self._sql(statement.on_conflict_do_update(index_elements=table.primary_key, set_=rest))
+
+    def prepare(self, changes: Changes) -> Prepared:
+        """Empty if nothing has changed."""
+        put, drop, switch_state = self._put, self._drop, changes.switch_state
+        jobs = [_job_row(job, False) for job in changes.closed_rows]
+        jobs += [_job_row(job, True) for job in changes.jobs.values()]
+        statements: Prepared = [
+            (put[schema.jobs], jobs),
+            (put[schema.steps], [(*key, _encode(step)) for key, step in changes.steps.items()]),
+            (put[schema.submissions], [(key, _encode(script)) for key, script in changes.submitted.items()]),
+            (drop[schema.submissions], [(family,) for family in changes.retired]),
+            (put[schema.launches], [(*key, _encode(launch)) for key, launch in changes.launched.items()]),
+            (drop[schema.launches], list(changes.landed)),
+            (drop[schema.nodes], [(name,) for name in changes.removed_nodes]),
+            (put[schema.nodes], [(name, _encode(node)) for name, node in changes.nodes.items()]),
+            (self._log, [msgspec.structs.astuple(event) for event in changes.node_events]),
+            (put[schema.receipts], [(receipt.serial, _encode(receipt)) for receipt in changes.receipts]),
+            (self._expire, [(changes.expired_receipt,)] if changes.expired_receipt else []),
+            (put[schema.plugin_states], [] if switch_state is None else [("switch", switch_state)]),
+        ]
+        return [(sql, rows) for sql, rows in statements if rows]
+
+    def probe(self) -> Prepared:
+        """A commit that needs some space, to find out whether a failed store works again."""
+        states = schema.plugin_states
+        return [(self._put[states], [("probe", bytes(_PROBE_BYTES))]), (self._drop[states], [("probe",)])]
+
+    def commit(self, prepared: Prepared, next_job_id: int) -> None:
+        """Raises StoreError or Deposed."""
+        with store_errors():
+            connection = self._connection = self._connection or self._engine.connect()
+            with connection.begin():
+                if not connection.exec_driver_sql(self._renew, (next_job_id, self._epoch)).rowcount:
+                    raise Deposed
+                for sql, rows in prepared:
+                    connection.exec_driver_sql(sql, rows)
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
