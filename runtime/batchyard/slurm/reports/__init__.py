@@ -1,0 +1,1 @@
+"""The commands that only read: squeue, sinfo, sacct, sstat and `scontrol show`."""
