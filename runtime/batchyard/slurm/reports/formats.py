@@ -1,13 +1,27 @@
 """The two format languages of squeue and sinfo: `-o '%.8j %t'` and `-O Name:.8,StateCompact`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from string import ascii_letters
 from typing import Generic
 
-from batchyard.slurm.reports.table import Field, Row, Table, by_name, check_size, literal, read_width
+from batchyard.slurm.reports.listing import Options, preamble
+from batchyard.slurm.reports.table import (
+    Field,
+    Getter,
+    Row,
+    Table,
+    by_name,
+    check_size,
+    emit,
+    literal,
+    read_width,
+)
+from batchyard.slurm.reports.view import View
+from batchyard.slurm.session import Session
 
 _DEFAULT_WIDTH = 20
 _LAYOUT = re.compile(r"(\.?)([0-9]*)(.*)", re.DOTALL)
@@ -29,6 +43,13 @@ class Column(Generic[Row]):
         layout = f"{'' if self.right else '-'}{self.width}{cut}" if self.width else ""
         return f"%{layout}s{literal(self.suffix)}"
 
+    def getter(self, field: Field[Row]) -> Getter[Row]:
+        def keep_star(row: Row, view: View) -> str:
+            text = str(field.get(row, view))
+            return text[:-1][: self.width - 1] + "*" if text.endswith("*") else text
+
+        return keep_star if field.starred and self.width else field.get
+
 
 @dataclass(frozen=True)
 class Format(Generic[Row]):
@@ -36,6 +57,12 @@ class Format(Generic[Row]):
     fields: list[Field[Row]]
     complaints: str
     """Slurm goes on without the fields that it does not know."""
+
+    async def print(self, session: Session, rows: Sequence[Row], view: View, options: Options) -> None:
+        if self.complaints:
+            session.err(self.complaints)
+        lines = self.table.lines(rows, view, header="noheader" not in options)
+        await emit(session, chain([preamble(options, view)], lines))
 
 
 class Formats(Generic[Row]):
@@ -89,7 +116,8 @@ class Formats(Generic[Row]):
         fields = [column.field for column in columns if column.field]
         header = "".join(c.template(header=True) for c in columns) % tuple(f.header for f in fields)
         template = "".join(column.template() for column in columns)
-        return Format(Table(header + "\n", template + "\n", [f.get for f in fields]), fields, complaints)
+        getters = [column.getter(column.field) for column in columns if column.field]
+        return Format(Table(header + "\n", template + "\n", getters), fields, complaints)
 
 
 def _split(pattern: re.Pattern[str], text: str) -> tuple[bool, int, str]:

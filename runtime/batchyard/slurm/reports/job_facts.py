@@ -3,7 +3,7 @@
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Condition, Job, JobRef, Reason
 from batchyard.model.resources import Share, Totals, total
-from batchyard.model.step import Step, step_name
+from batchyard.model.step import BATCH_STEP, Step, step_name
 from batchyard.slurm.reports import values
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import Session
@@ -34,6 +34,11 @@ async def look_up_causes(session: Session, jobs: list[Job], view: View, *, depen
         for job in (await session.call(request)).jobs:
             for number in {job.id, job.family}:
                 view.prerequisites.setdefault(number, []).append(job)
+
+
+async def is_known(session: Session, ref: JobRef) -> bool:
+    """Whether the queue has the job, or any task of its array, in any state."""
+    return bool((await session.call(GetJobs(JobFilter(refs=(JobRef(ref.id),)), finished=True))).jobs)
 
 
 def is_group(job: Job, view: View) -> bool:
@@ -160,5 +165,11 @@ def _condition(job: Job, condition: Condition, view: View) -> str:
     return f"{condition.kind}:{condition.job}{task}{delay}({'failed' if failed else 'unfulfilled'})"
 
 
+def step_order(step: Step) -> tuple[int, int]:
+    return step.job, step.id
+
+
 def distribution(step: Step) -> str:
+    if step.id == BATCH_STEP:
+        return "Unknown"
     return (step.spec.distribution or ("block" if step.task_count > len(step.shares) else "cyclic")).title()

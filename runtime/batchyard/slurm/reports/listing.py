@@ -8,6 +8,7 @@ from batchyard.model.errors import RequestError
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.options import CLUSTERS, Option, OptionTable, standard_options
 from batchyard.slurm.reports import values
+from batchyard.slurm.reports.table import LONG_WITH_FORMAT
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError, Session
 
@@ -47,16 +48,13 @@ async def run_listing(
             return 0
         options = dict(parsed[0])
         if "long" in options and "format" in options:
-            raise CommandError(
-                f"{table.command}: fatal: Options -o(--format) and -l(--long) are mutually exclusive. "
-                "Please remove one and retry."
-            )
+            raise CommandError(LONG_WITH_FORMAT.format(table.command))
         pause = options.get("iterate")
         if pause is not None and not (pause.isdecimal() and len(pause) < 10 and int(pause)):
             raise CommandError(f"{table.command}: error: invalid entry for --iterate={pause}")
         cluster = await session.cluster_name()
         while True:
-            view = View(session.environment, cluster, values.MEBIBYTES if "noconvert" in options else None)
+            view = View(session.environment, cluster, values.UNCONVERTED if "noconvert" in options else None)
             await report(session, options, parsed[1], view)
             if pause is None:
                 return 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from batchyard.model import indexes
 from batchyard.model.job import Job, JobRef, JobState
 from batchyard.model.limits import MAX_NUMBER
-from batchyard.model.step import BATCH_STEP, Step
+from batchyard.model.step import BATCH_STEP, Step, step_name
 from batchyard.slurm.reports.job_facts import STATE_CODES
 
 _STATE_NAMES = {code: name for name, code in STATE_CODES.items()} | {name: name for name in STATE_CODES}
@@ -30,6 +30,9 @@ class Selector(NamedTuple):
     job: JobRef
     step: int | None
 
+    def __str__(self) -> str:
+        return str(self.job) if self.step is None else f"{self.job}.{step_name(self.step)}"
+
     @classmethod
     def parse(cls, text: str) -> "Selector":
         """Raises ValueError."""
@@ -45,10 +48,11 @@ class Selection:
 
     def __init__(self, selectors: Iterable[Selector]) -> None:
         self._by_job: dict[int, list[Selector]] = {}
-        for selector in dict.fromkeys(selectors):
+        self.selectors = list(dict.fromkeys(selectors))
+        for selector in self.selectors:
             self._by_job.setdefault(selector.job.id, []).append(selector)
-        self.refs = tuple(dict.fromkeys(s.job for group in self._by_job.values() for s in group))
-        self.names_steps = any(s.step is not None for group in self._by_job.values() for s in group)
+        self.refs = tuple(dict.fromkeys(selector.job for selector in self.selectors))
+        self.names_steps = any(selector.step is not None for selector in self.selectors)
 
     def includes(self, job: Job, step: Step | None = None) -> bool:
         """Without a step, whether the job was asked for as a whole."""

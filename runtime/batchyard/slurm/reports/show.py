@@ -1,7 +1,154 @@
-from batchyard.slurm.session import Session
+"""`scontrol show`, for everything that is asked of the cluster."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import attrgetter
+
+from batchyard.model import hostlist
+from batchyard.model.errors import RequestError
+from batchyard.model.filters import JobFilter
+from batchyard.model.job import JobRef
+from batchyard.slurm.errors import error_text
+from batchyard.slurm.reports import documents, job_facts, node_facts, queue_documents, show_cluster, show_jobs
+from batchyard.slurm.reports.selection import Selector
+from batchyard.slurm.reports.table import emit
+from batchyard.slurm.reports.view import View
+from batchyard.slurm.session import CommandError, Session
+from batchyard.transport.requests import GetCluster, GetJobs, Jobs
+
+_ENTITIES = {
+    "config": 1, "jobs": 1, "jobid": 1, "licenses": 1, "nodes": 1, "partitionname": 2, "partitions": 2,
+    "reservationname": 1, "reservations": 1, "steps": 2,
+}  # fmt: skip
+"""With the length of the shortest abbreviation."""
+_INVALID_JOB = "Invalid job id specified"
 
 
 async def show(
     session: Session, entity: str, names: list[str], *, one_line: bool, details: bool, json: bool
 ) -> int:
-    raise NotImplementedError
+    word, equals, attached = entity.partition("=")
+    names = [attached, *names] if equals else names
+    kinds = [
+        name for name, least in _ENTITIES.items() if name.startswith(word.lower()) and len(word) >= least
+    ]
+    if not kinds:
+        raise CommandError(f"invalid entity:{entity} for keyword:show ")
+    if len(names) > 1:
+        raise CommandError("too many arguments for keyword:show")
+    kind = kinds[0].removesuffix("name").removesuffix("s")
+    if json and kind in ("config", "step"):
+        raise CommandError(f"scontrol: error: --json is not supported for `show {kind}`")
+    try:
+        view = View(session.environment, await session.cluster_name())
+        display = _Display(session, view, names[0] if names else "", one_line, details, json)
+        code: int = await getattr(display, "job" if kind == "jobid" else kind)()
+    except RequestError as error:
+        call = {"job": "slurm_load_jobs", "node": "slurm_load_node"}.get(kind, "scontrol:")
+        raise CommandError(f"{call} error: {error_text(error)}") from None
+    return code
+
+
+@dataclass
+class _Display:
+    """Each public method shows one kind of thing, and returns the exit code."""
+
+    session: Session
+    view: View
+    name: str
+    """Empty for all of them."""
+    one_line: bool
+    details: bool
+    json: bool
+
+    async def job(self) -> int:
+        try:
+            ref = JobRef.parse(self.name) if self.name else None
+        except ValueError:
+            raise CommandError(f"scontrol_print_job error: {_INVALID_JOB}") from None
+        jobs = (await self._fetch(ref, "slurm_load_jobs")).jobs
+        await job_facts.look_up_causes(self.session, jobs, self.view, dependencies=True)
+        # Of one array, Slurm lists the tasks that still wait and then the others from the last.
+        jobs.sort(key=attrgetter("id") if ref is None else lambda job: (job.id != ref.id, -job.id))
+        if self.json and (jobs or not ref):
+            await documents.dump(self.session, "jobs", (queue_documents.job(job, self.view) for job in jobs))
+            return 0
+        records = (show_jobs.job_lines(job, self.view, details=self.details) for job in jobs)
+        return await self._print(records, "Job", "No jobs in the system", found=bool(jobs))
+
+    async def step(self) -> int:
+        try:
+            selector = Selector.parse(self.name) if self.name else None
+        except ValueError:
+            raise CommandError(f"slurm_get_job_steps error: {_INVALID_JOB}") from None
+        found = await self._fetch(selector.job if selector else None, "slurm_get_job_steps", steps=True)
+        jobs = {job.id: job for job in found.jobs}
+        steps = [step for step in found.steps if not selector or selector.step in (None, step.id)]
+        steps.sort(key=job_facts.step_order)
+        if selector and selector.step is None:
+            self.name = f"{selector.job}."
+        records = (show_jobs.step_lines(jobs[step.job], step, self.view) for step in steps)
+        return await self._print(records, "Job step", "No job steps in the system", found=bool(steps))
+
+    async def node(self) -> int:
+        known = {
+            node.name: node for node in node_facts.in_order((await self.session.call(GetCluster())).nodes)
+        }
+        try:
+            names = hostlist.expand(self.name) if self.name else list(known)
+        except ValueError as error:
+            raise CommandError(f"scontrol: error: {error}") from None
+        nodes = [known[name] for name in names if name in known]
+        if self.json:
+            await documents.dump(self.session, "nodes", map(queue_documents.node, nodes))
+        elif nodes or not self.name:
+            records = (show_cluster.node_lines(node, self.view, details=self.details) for node in nodes)
+            await self._print(records, "Node", "No nodes in the system", found=bool(nodes))
+        missing = "".join(f"Node {name} not found\n" for name in names if name not in known)
+        (self.session.err if self.json else self.session.out)(missing)
+        return int(bool(missing))
+
+    async def partition(self) -> int:
+        cluster = await self.session.call(GetCluster())
+        partitions = [p for p in cluster.manifest.spec.partitions if self.name in ("", p.name)]
+        if self.json and partitions:
+            entries = (queue_documents.partition(partition, cluster) for partition in partitions)
+            await documents.dump(self.session, "partitions", entries)
+            return 0
+        records = (show_cluster.partition_lines(partition, cluster) for partition in partitions)
+        return await self._print(records, "Partition", "No partitions in the system", found=bool(partitions))
+
+    async def config(self) -> int:
+        self.session.out(
+            show_cluster.configuration(await self.session.call(GetCluster(nodes=False)), self.view)
+        )
+        return 0
+
+    async def reservation(self) -> int:
+        if self.json and not self.name:
+            await documents.dump(self.session, "reservations", [])
+            return 0
+        return await self._print([], "Reservation", "No reservations in the system", found=False)
+
+    async def license(self) -> int:
+        if self.json:
+            await documents.dump(self.session, "licenses", [])
+        else:
+            self.session.out("No licenses configured in Slurm.\n")
+        return 0
+
+    async def _fetch(self, ref: JobRef | None, call: str, *, steps: bool = False) -> Jobs:
+        """An unknown task of a known array is not an invalid id."""
+        found = await self.session.call(GetJobs(JobFilter(refs=(ref,) if ref else ()), True, steps))
+        if ref and not found.jobs and not await job_facts.is_known(self.session, ref):
+            raise CommandError(f"{call} error: {_INVALID_JOB}")
+        self.view.picked_arrays = {ref.id} if ref and ref.tasks else set()
+        return found
+
+    async def _print(self, records: Iterable[Iterable[str]], kind: str, none: str, *, found: bool) -> int:
+        if not found:
+            self.session.out(f"{kind} {self.name} not found\n" if self.name else f"{none}\n")
+            return int(bool(self.name))
+        separator, end = (" ", "\n") if self.one_line else ("\n   ", "\n\n")
+        await emit(self.session, (separator.join(lines) + end for lines in records))
+        return 0

@@ -1,8 +1,167 @@
-from batchyard.slurm.options import OptionTable
-from batchyard.slurm.session import Session
+"""sinfo: partitions, and the states of their nodes."""
 
-OPTIONS = OptionTable("sinfo", "sinfo [OPTIONS]", [])
+from collections.abc import Callable
+
+from batchyard.model import hostlist
+from batchyard.model.node import Node
+from batchyard.slurm.options import Option, OptionTable
+from batchyard.slurm.reports import documents, node_facts, node_fields, queue_documents
+from batchyard.slurm.reports.formats import Format
+from batchyard.slurm.reports.listing import Options, run_listing, shared_options
+from batchyard.slurm.reports.node_facts import Base
+from batchyard.slurm.reports.node_fields import NODES, Group
+from batchyard.slurm.reports.selection import items
+from batchyard.slurm.reports.table import Field, sort_by, sort_keys
+from batchyard.slurm.reports.view import View
+from batchyard.slurm.session import CommandError, Session
+from batchyard.transport.requests import Cluster, GetCluster
+
+OPTIONS = OptionTable(
+    "sinfo",
+    "sinfo [OPTIONS]",
+    [
+        Option("partition", "p", "NAMES", "Only these partitions.", variables=("SINFO_PARTITION",)),
+        Option("nodes", "n", "NODES", "Only these nodes."),
+        Option("states", "t", "STATES", "Only nodes in any of A,B, or in all of A&B."),
+        Option("dead", "d", help="Only nodes that do not respond."),
+        Option("responding", "r", help="Only nodes that respond."),
+        Option("list-reasons", "R", help="Why nodes are down or drained."),
+        Option("Node", "N", help="One line for each node and partition."),
+        Option("summarize", "s", help="One line for each partition."),
+        Option("exact", "e", help="Group only nodes of the same size."),
+        Option("long", "l", help="Show more columns."),
+        Option("format", "o", "FORMAT", "Fields by letter, as in '%9P %t'. SINFO_FORMAT is the default."),
+        Option("Format", "O", "FIELDS", "Fields by name, as in NodeList:12,StateLong."),
+        Option("reservation", "T", help="List reservations: there are none."),
+        *shared_options("SINFO"),
+    ],
+)
+
+NodeTest = Callable[[Node], bool]
+
+_NEVER = (
+    "future futr reserved resv perfctrs npc cloud powering_down powered_down power_down powering_up fail "
+    "maint planned reboot reboot^ reboot_requested reboot_issued"
+)
+_STATES: dict[str, NodeTest] = {
+    "unknown": lambda node: node_facts.base(node) is Base.UNKNOWN,
+    "down": lambda node: node_facts.base(node) is Base.DOWN,
+    "idle": lambda node: node_facts.base(node) is Base.IDLE,
+    "allocated": lambda node: node_facts.base(node) >= Base.ALLOCATED,
+    "mixed": lambda node: node_facts.base(node) is Base.MIXED and not node_facts.drains(node),
+    "drain": node_facts.drains,
+    "drained": lambda node: node_fields.state(node) == "drained",
+    "draining": lambda node: node_fields.state(node) == "draining",
+    "drng": lambda node: node_fields.state(node) == "draining",
+    "no_respond": lambda node: not node.responding,
+    "completing": lambda node: node.completing,
+} | dict.fromkeys(_NEVER.split(), lambda node: False)
+"""A name may be abbreviated, and the first that fits is meant."""
 
 
 async def run(session: Session) -> int:
-    raise NotImplementedError
+    return await run_listing(session, OPTIONS, _report, failure="slurm_load_partitions")
+
+
+async def _report(session: Session, options: Options, operands: list[str], view: View) -> None:
+    tests = _tests(options)
+    cluster = await session.call(GetCluster())
+    nodes = node_facts.in_order(node for node in cluster.nodes if all(test(node) for test in tests))
+    if "reservation" in options:
+        session.out("No reservations in the system\n")
+    elif "json" in options or "yaml" in options:
+        await documents.dump(session, "nodes", map(queue_documents.node, nodes), as_yaml="yaml" in options)
+    else:
+        layout = _format(session, options, cluster)
+        if NODES.fields["%U"] in layout.fields:
+            for user in {node.reason_user for node in nodes} - {""}:
+                view.user_ids[user] = await session.user_id(user)
+        rows = _groups(cluster, nodes, layout, options, view)
+        for signs, letter in sort_keys(options.get("sort") or ("N" if "Node" in options else "#P,-t")):
+            field = _MANIFEST_ORDER if "#" in signs and letter in "PR" else NODES.fields.get(f"%{letter}")
+            if field:
+                rows = sort_by(rows, field, view, descending="-" in signs)
+        await layout.print(session, rows, view, options)
+
+
+_MANIFEST_ORDER: Field[Group] = Field("", lambda group, view: group.position)
+
+
+def _tests(options: Options) -> list[NodeTest]:
+    tests: list[NodeTest] = []
+    if "dead" in options:
+        tests.append(lambda node: not node.responding)
+    if "responding" in options:
+        tests.append(lambda node: node.responding)
+    if "partition" in options:
+        partitions = set(items(options["partition"]))
+        tests.append(lambda node: not partitions.isdisjoint(node.partitions))
+    if "nodes" in options:
+        try:
+            names = set(hostlist.expand(options["nodes"]))
+        except ValueError as error:
+            raise CommandError(f"sinfo: error: {error}") from None
+        tests.append(lambda node: node.name in names)
+    states = options.get("states", "down,drain" if "list-reasons" in options else "all").lower()
+    if states != "all":
+        wanted = {_state(name) for name in items(states.replace("&", ","))}
+        combine = all if "&" in states else any
+        tests.append(lambda node: combine(test(node) for test in wanted))
+    return tests
+
+
+def _state(text: str) -> NodeTest:
+    for name, test in _STATES.items():
+        if name.startswith(text):
+            return test
+    raise CommandError(
+        f'sinfo: error: Bad state string: "{text}"\nsinfo: error: valid states: {",".join(_STATES)}'
+    )
+
+
+def _format(session: Session, options: Options, cluster: Cluster) -> Format[Group]:
+    given = [name for name in options if name in ("format", "Format")]
+    if given:
+        text = options[given[-1]]
+        if given[-1] == "format":
+            return NODES.lettered(text)
+        return NODES.lettered("%all") if text.lower() == "all" else NODES.named(text)
+    spec, long = cluster.manifest.spec, "long" in options
+    width = max(9, 0, *(len(p.name) + (p.name == spec.default_partition) for p in spec.partitions))
+    if "summarize" in options:
+        text = f"%{width}P %.5a %.10l %.16F %N"
+    elif "Node" in options:
+        text = f"%{max(8, 0, *(len(node.name) for node in cluster.nodes))}N %.6D %.{width}P "
+        text += "%.11T %4c %.8z %.6m %.8d %.6w %.8f %20E" if long else "%6t"
+    elif "list-reasons" in options:
+        text = "%20E %12U %19H %6t %N" if long else "%20E %9u %19H %N"
+    else:
+        rest = "%.10s %.4r %.8h %.10g %.6D %.11T %N" if long else "%.6D %.6t %N"
+        text = session.environment.get("SINFO_FORMAT") or f"%{width}P %.5a %.10l {rest}"
+    return NODES.lettered(text)
+
+
+def _groups(
+    cluster: Cluster, nodes: list[Node], layout: Format[Group], options: Options, view: View
+) -> list[Group]:
+    spec, by_node = cluster.manifest.spec, "Node" in options
+    distinguishing = node_fields.DISTINGUISHING_EXACTLY if "exact" in options else node_fields.DISTINGUISHING
+    keys = [field.get for field in distinguishing.intersection(layout.fields)]
+    groups: dict[object, Group] = {}
+    for position, partition in enumerate(spec.partitions):
+        if "partition" in options and partition.name not in items(options["partition"]):
+            continue
+        empty = Group(partition, position, partition.name == spec.default_partition, [])
+        members = [node for node in nodes if partition.name in node.partitions]
+        if not members and not by_node and not node_fields.NAMING.isdisjoint(layout.fields):
+            groups[position] = empty
+        for node in members:
+            alone = empty._replace(nodes=[node])
+            key = (position, node.name) if by_node else tuple([get(alone, view) for get in keys])
+            if (group := groups.setdefault(key, alone)) is not alone:
+                group.nodes.append(node)
+    if len(spec.partitions) > 1:
+        # Where partitions overlap and share a row, a node counts once.
+        for group in groups.values():
+            group.nodes[:] = node_facts.in_order({node.name: node for node in group.nodes}.values())
+    return list(groups.values())

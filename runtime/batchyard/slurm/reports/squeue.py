@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from batchyard.model import hostlist, indexes
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
-from batchyard.model.job import Job, JobRef, JobState
+from batchyard.model.job import Job, JobState
 from batchyard.slurm.options import Option, OptionTable
-from batchyard.slurm.reports import documents, job_facts, selection
+from batchyard.slurm.reports import documents, job_facts, queue_documents, selection
 from batchyard.slurm.reports.formats import Format, Formats
-from batchyard.slurm.reports.listing import Options, preamble, run_listing, shared_options
+from batchyard.slurm.reports.listing import Options, run_listing, shared_options
 from batchyard.slurm.reports.queue_fields import JOBS, STEPS, RunningStep
 from batchyard.slurm.reports.selection import Selection, Selector, items
-from batchyard.slurm.reports.table import Row, emit, sort_by, sort_keys
+from batchyard.slurm.reports.table import Row, sort_by, sort_keys
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError, Session
 from batchyard.transport.requests import GetCluster, GetJobs, Jobs
@@ -98,12 +98,14 @@ async def _report(session: Session, options: Options, operands: list[str], view:
     found = await _fetch(session, options, chosen)
     if "json" in options or "yaml" in options:
         await job_facts.look_up_causes(session, found.jobs, view, dependencies=True)
-        await documents.print_jobs(session, found.jobs, view, as_yaml="yaml" in options)
+        entries = (queue_documents.job(job, view) for job in sorted(found.jobs, key=attrgetter("id")))
+        await documents.dump(session, "jobs", entries, as_yaml="yaml" in options)
     elif "steps" in options:
         jobs = {job.id: job for job in found.jobs}
         steps = [RunningStep(jobs[step.job], step) for step in found.steps if step.job in jobs]
         steps = [row for row in steps if chosen.includes(row.job, row.step)]
-        await _print(session, options, view, STEPS, _format(session, options, STEPS, _STEPS), steps, "P,i")
+        steps = _sorted(steps, STEPS, options.get("sort") or "P,i", view)
+        await _format(session, options, STEPS, _STEPS).print(session, steps, view, options)
     else:
         default = _START if "start" in options else _LONG if "long" in options else _DEFAULT
         layout = _format(session, options, JOBS, default)
@@ -111,7 +113,8 @@ async def _report(session: Session, options: Options, operands: list[str], view:
             session, found.jobs, view, dependencies=JOBS.fields["%E"] in layout.fields
         )
         rows = _rows(found.jobs, options, view, newest_first=len(chosen.refs) == 1)
-        await _print(session, options, view, JOBS, layout, rows, "S" if "start" in options else "P,t,-p")
+        keys = options.get("sort") or ("S" if "start" in options else "P,t,-p")
+        await layout.print(session, _sorted(rows, JOBS, keys, view), view, options)
 
 
 def _selection(options: Options, operands: list[str]) -> Selection:
@@ -155,10 +158,9 @@ async def _fetch(session: Session, options: Options, chosen: Selection) -> Jobs:
     if options.get("jobs") == "" and not chosen.refs and "" in session.arguments:
         return Jobs([])  # `squeue -j "$unset"` must not list everybody's jobs
     found = await session.call(GetJobs(wanted, finished=everything, steps=of_steps))
-    if not found.jobs and len(chosen.refs) == 1 and not of_steps:
-        known = await session.call(GetJobs(JobFilter(refs=(JobRef(chosen.refs[0].id),)), finished=True))
-        if not known.jobs:
-            raise RequestError(ErrorCode.INVALID_JOB, "no such job")
+    missed = not found.jobs and len(chosen.refs) == 1 and not of_steps
+    if missed and not await job_facts.is_known(session, chosen.refs[0]):
+        raise RequestError(ErrorCode.INVALID_JOB, "no such job")
     jobs = found.jobs
     for option, text_of in _TEXT_FILTERS.items():
         if option in options and not (of_steps and option == "account"):
@@ -268,21 +270,10 @@ def _tasks(job: Job) -> Iterator[Job]:
         yield from (replace(job, array_tasks=indexes.single(i)) for i in indexes.members(job.array_tasks))
 
 
-async def _print(
-    session: Session,
-    options: Options,
-    view: View,
-    formats: Formats[Row],
-    layout: Format[Row],
-    rows: list[Row],
-    default_order: str,
-) -> None:
-    for signs, letter in sort_keys(options.get("sort") or default_order):
+def _sorted(rows: list[Row], formats: Formats[Row], keys: str, view: View) -> list[Row]:
+    for signs, letter in sort_keys(keys):
         field = formats.fields.get(f"%{letter}")
         if field is None:
             raise CommandError(f"squeue: error: Invalid sort specification: {letter}")
         rows = sort_by(rows, field, view, descending="-" in signs)
-    if layout.complaints:
-        session.err(layout.complaints)
-    lines = layout.table.lines(rows, view, header="noheader" not in options)
-    await emit(session, chain([preamble(options, view)], lines))
+    return rows

@@ -17,6 +17,9 @@ from batchyard.slurm.session import CommandError, Session
 MAX_COLUMNS = 1000
 MAX_WIDTH = 10_000
 """Of a column, and of the text between two."""
+LONG_WITH_FORMAT = (
+    "{}: fatal: Options -o(--format) and -l(--long) are mutually exclusive. Please remove one and retry."
+)
 
 _CELLS_AT_A_TIME = 4096
 _BUFFERED_CHARACTERS = 4 << 20
@@ -34,6 +37,8 @@ class Field(Generic[Row]):
     """The sort key, where the value itself will not do."""
     overflows: bool = False
     """Right-justified, a value that is too long is printed whole."""
+    starred: bool = False
+    """A `*` at the end of a value stays when the value is cut."""
 
 
 def fixed(value: str | int) -> Getter[Any]:

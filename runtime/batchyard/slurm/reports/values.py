@@ -12,6 +12,8 @@ NULL = "(null)"
 UNITS = ("", "K", "M", "G", "T", "P")
 BYTES, MEBIBYTES = 0, 2
 """Positions in UNITS."""
+UNCONVERTED = -1
+"""In place of a target unit."""
 
 _DEFAULT_INDEX_LENGTH = 64
 
@@ -21,7 +23,7 @@ def size(amount: float, unit: int, target: int | None = None) -> str:
     """Without a target, in the largest unit that loses no more than a half: 2G, 1.50G, 16000M."""
     if not int(amount):
         return "0"
-    if target is not None:
+    if target is not None and target != UNCONVERTED:
         amount, unit = amount * 1024.0 ** (unit - target), target
     while target is None and amount >= 1024 and not int(amount) % 512 and unit < len(UNITS) - 1:
         amount, unit = amount / 1024, unit + 1

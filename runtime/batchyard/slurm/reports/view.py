@@ -20,6 +20,7 @@ class View:
         self.prerequisites: dict[int, list[Job]] = {}
         """The jobs that dependencies name, by the id that names them."""
         self.unavailable_nodes: set[str] = set()
+        self.user_ids: dict[str, int | None] = {}
 
     def date(self, seconds: int) -> str:
         return self.clock(seconds) if seconds else "N/A"

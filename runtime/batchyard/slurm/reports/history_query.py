@@ -1,0 +1,239 @@
+"""What sacct's options ask for, and the rows that answer them. Nothing here needs a running cluster."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from time import time
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from batchyard.model import hostlist
+from batchyard.model.filters import JobFilter
+from batchyard.model.job import Job, JobState
+from batchyard.model.resources import total
+from batchyard.model.step import Step, Usage
+from batchyard.model.units import parse_minutes
+from batchyard.slurm.reports import history_fields, job_facts, selection
+from batchyard.slurm.reports.ledger import Entry
+from batchyard.slurm.reports.selection import Selection, Selector, items
+from batchyard.slurm.reports.view import View
+from batchyard.slurm.session import CommandError, Session
+from batchyard.slurm.times import parse_time
+from batchyard.transport.requests import GetHistory, Jobs
+
+Run = TypeVar("Run", Job, Step)
+JobTest = Callable[[Job], bool]
+
+_UNACCOUNTED = "COMPLETING CONFIGURING RESV_DEL_HOLD REQUEUE_FED REQUEUE_HOLD SIGNALING STAGE_OUT STOPPED"
+_NO_USAGE = Usage()
+
+
+@dataclass(frozen=True)
+class Query:
+    request: GetHistory | None
+    """None if nothing could match."""
+    chosen: Selection
+    tests: list[JobTest]
+    """What the request's filter cannot say."""
+    duplicates: bool
+    window: tuple[int, int] | None
+    """To which times are cut."""
+
+    def runs(self, found: Jobs) -> Iterator[tuple[Job, list[Step]]]:
+        """Each row with its steps, in sacct's order."""
+        steps: dict[tuple[int, int], list[Step]] = {}
+        for step in sorted(found.steps, key=job_facts.step_order):
+            steps.setdefault((step.job, step.attempt), []).append(step)
+        rows = [job for job in map(_since_resize, found.jobs) if all(test(job) for test in self.tests)]
+        if not self.duplicates:
+            # The parts of a resized run are not duplicates.
+            latest = {job.id: job.attempt for job in rows}
+            rows = [job for job in rows if job.attempt == latest[job.id]]
+        runs = []
+        for key, group in groupby(rows, lambda job: (job.id, job.attempt)):
+            *parts, last = group
+            rest = steps.get(key, [])
+            for part in parts:
+                runs.append((part, [step for step in rest if step.started < part.ended or step.id < 0]))
+                rest = rest[len(runs[-1][1]) :]
+            runs.append((last, rest))
+        runs.sort(key=lambda run: _order(run[0]))
+        for job, own in runs:
+            yield self._cut(job), [self._cut(step) for step in own if self._wants(job, step)]
+
+    def entries(self, found: Jobs, *, allocations: bool) -> list[Entry]:
+        entries = []
+        for job, steps in self.runs(found):
+            if allocations or self.chosen.includes(job):
+                entries.append(Entry(job, None, cpu_usage(steps)))
+            entries += [Entry(job, step, step.usage) for step in steps]
+        return entries
+
+    def _wants(self, job: Job, step: Step) -> bool:
+        if self.window and (step.started > self.window[1] or 0 < step.ended < self.window[0]):
+            return False
+        return self.chosen.includes(job, step)
+
+    def _cut(self, run: Run) -> Run:
+        if self.window is None:
+            return run
+        since, until = self.window
+        started = min(max(run.started, since), until) if run.started else 0
+        return replace(run, started=started, ended=min(run.ended or until, until))
+
+
+def cpu_usage(steps: list[Step]) -> Usage:
+    if not steps:
+        return _NO_USAGE
+    return Usage(0, sum(s.usage.user_seconds for s in steps), sum(s.usage.system_seconds for s in steps))
+
+
+def _since_resize(job: Job) -> Job:
+    """So that the parts of a run add up to it."""
+    if job.resized <= job.started:
+        return job
+    return replace(job, submitted=job.resized, eligible=job.resized, started=job.resized)
+
+
+def _order(job: Job) -> tuple[int, int, bool, int, int]:
+    task = job.array_task
+    return job.submitted, job.array_id or 0, task is None, task or 0, job.id
+
+
+async def read_query(session: Session, found: list[tuple[str, str]], view: View) -> Query:
+    """Lists that are given several times add up."""
+    options = dict(found)
+
+    def listed(name: str) -> list[str]:
+        return [item for option, value in found if option == name for item in items(value)]
+
+    chosen = read_selection("sacct", ",".join(listed("jobs")))
+    view.picked_arrays = {ref.id for ref in chosen.refs if ref.tasks}
+    states = [_state(name) for name in listed("state")]
+    since, until = _window(session, options, view, by_job=bool(chosen.refs), by_state=bool(states))
+    try:
+        nodes = hostlist.expand(options.get("nodelist", ""))
+    except ValueError as error:
+        raise CommandError(f"sacct: error: {error}") from None
+    wanted = JobFilter(
+        refs=chosen.refs,
+        uids=await _users(session, found, everyone=bool(chosen.refs or nodes)),
+        gids=await _numbers(listed("group"), session.group_id, "group"),
+        names=tuple(listed("name")),
+        partitions=tuple(listed("partition")),
+        accounts=tuple(listed("accounts")),
+        wckeys=tuple(listed("wckeys")),
+        nodes=tuple(nodes),
+        states=selection.known_states(states),
+    )
+    tests = _limits(options)
+    if states:
+        tests.append(lambda job: job.state is not JobState.PENDING or 0 < job.eligible <= until)
+    elif not chosen.refs:
+        tests.append(lambda job: 0 < job.eligible <= until)
+    if qos := {name.lower() for name in listed("qos")}:
+        tests.append(lambda job: job_facts.qos(job) in qos)
+    if reasons := {name.lower() for name in listed("reason")}:
+        tests.append(lambda job: history_fields.reason(job, view).lower() in reasons)
+    clusters = {name.lower() for name in listed("clusters")}
+    elsewhere = (
+        clusters and not clusters & {view.cluster.lower(), "all", "-1"} and "allclusters" not in options
+    )
+    impossible = elsewhere or listed("constraints") or (states and not wanted.states)
+    # An open end, since the dispatcher's clock may be ahead of this one.
+    end = until if "endtime" in options or until != view.now else None
+    request = GetHistory(wanted, since, end, duplicates=True, steps="allocations" not in options)
+    window = (since, until) if "truncate" in options else None
+    return Query(None if impossible else request, chosen, tests, "duplicates" in options, window)
+
+
+def read_selection(command: str, text: str) -> Selection:
+    selectors = []
+    for item in selection.job_items(text):
+        try:
+            selectors.append(Selector.parse(item))
+        except ValueError:
+            raise CommandError(f"{command}: fatal: Bad job/step specified: {item}") from None
+    return Selection(selectors)
+
+
+def _state(text: str) -> str:
+    name = selection.state_name(text)
+    if name is None:
+        raise CommandError(f"sacct: fatal: unrecognized job state value '{text}'")
+    if name in _UNACCOUNTED.split():
+        raise CommandError(f"sacct: fatal: job state {text} is not supported / accounted")
+    return name
+
+
+def _window(
+    session: Session, options: Mapping[str, str], view: View, *, by_job: bool, by_state: bool
+) -> tuple[int, int]:
+    def given(name: str) -> int | None:
+        try:
+            return parse_time(options[name], session.environment, past=True) if name in options else None
+        except ValueError:
+            raise CommandError(f"Invalid time specification (pos=0): {options[name]}") from None
+
+    start, end = given("starttime"), given("endtime")
+    view.now = max(view.now, int(time()))  # `-S now` may have been read in the next second
+    if end is None:
+        end = start if by_state and start is not None else view.now
+    if start is None:
+        start = 0 if by_job else view.now if by_state else view.clock.midnight()
+    if start > end:
+        raise CommandError(
+            f"sacct: error: Start time ({view.clock(start)}) requested is after end time ({view.clock(end)})."
+        )
+    return start, end
+
+
+async def _users(session: Session, found: list[tuple[str, str]], *, everyone: bool) -> tuple[int, ...]:
+    """Root sees everybody's jobs by default, and so does anybody who names jobs or nodes."""
+    names: list[str] = []
+    for option, value in found:
+        if option == "allusers" or (option == "user" and value in ("-1", "ALL")):
+            names, everyone = [], True
+        elif option == "user":
+            names += items(value)
+    if names or everyone or not session.identity.uid:
+        return await _numbers(names, session.user_id, "user")
+    return (session.identity.uid,)
+
+
+async def _numbers(
+    names: list[str], look_up: Callable[[str], Awaitable[int | None]], kind: str
+) -> tuple[int, ...]:
+    numbers = []
+    for name in dict.fromkeys(names):
+        number = await look_up(name)
+        if number is None:
+            raise CommandError(f"sacct: error: Invalid {kind} id: {name}")
+        numbers.append(number)
+    return tuple(numbers)
+
+
+def _limits(options: Mapping[str, str]) -> list[JobTest]:
+    tests: list[JobTest] = []
+    if "nnodes" in options:
+        nodes = _range(options["nnodes"], "node")
+        tests.append(lambda job: len(job.allocation) in nodes)
+    if "ncpus" in options:
+        cpus = _range(options["ncpus"], "cpu")
+        tests.append(lambda job: total(job.allocation).cpus in cpus)
+    if least := options.get("timelimit-min"):
+        try:
+            low, high = parse_minutes(least), parse_minutes(options.get("timelimit-max", least))
+        except ValueError as error:
+            raise CommandError(f"sacct: error: {error}") from None
+        forever = float("inf")
+        tests.append(lambda job: (low or forever) <= (job.spec.time_limit or forever) <= (high or forever))
+    return tests
+
+
+def _range(text: str, what: str) -> range:
+    ends = text.split("-")
+    if len(ends) > 2 or not all(end.isdecimal() and len(end) < 10 for end in ends):
+        raise CommandError(f'sacct: error: Invalid numeric value "{text}" for requested {what} range.')
+    return range(int(ends[0]), int(ends[-1]) + 1)

@@ -1,0 +1,136 @@
+"""The lines of `scontrol show node`, `partition` and `config`."""
+
+from collections.abc import Iterator
+
+from batchyard.model.limits import MAX_TASKS_PER_NODE
+from batchyard.model.manifest import Partition
+from batchyard.model.node import Node
+from batchyard.slurm.options import SLURM_VERSION
+from batchyard.slurm.reports import node_facts as facts
+from batchyard.slurm.reports import values
+from batchyard.slurm.reports.job_facts import QUEUE_TRES
+from batchyard.slurm.reports.values import NULL
+from batchyard.slurm.reports.view import View
+from batchyard.transport.requests import Cluster
+
+
+def node_lines(node: Node, view: View, *, details: bool) -> Iterator[str]:
+    def since(seconds: int) -> str:
+        return view.clock(seconds) if seconds else "None"
+
+    load, free = (f"{node.load:.2f}", str(node.free_memory)) if node.incarnation else ("N/A", "N/A")
+    architecture = f"Arch={node.architecture} " if node.architecture else ""
+    yield f"NodeName={node.name} {architecture}CoresPerSocket=1 "
+    yield f"CPUAlloc={node.allocated_cpus} CPUEfctv={node.cpus} CPUTot={node.cpus} CPULoad={load}"
+    yield "AvailableFeatures=(null)"
+    yield "ActiveFeatures=(null)"
+    yield f"Gres={facts.gres(node) or NULL}"
+    if details:
+        yield "GresDrain=N/A"
+    if details and node.gpus:
+        yield f"GresUsed={facts.gres_used(node)}"
+    yield (
+        f"NodeAddr={facts.address(node)} NodeHostName={node.name} Port={facts.port(node)} "
+        f"Version={SLURM_VERSION}"
+    )
+    if node.system:
+        yield f"OS={node.system} "
+    yield (
+        f"RealMemory={node.memory} AllocMem={node.allocated_memory} FreeMem={free} "
+        f"Sockets={node.cpus} Boards=1"
+    )
+    state = "+".join([facts.base(node).name, *facts.flags(node)])
+    yield f"State={state} ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=N/A MCS_label=N/A"
+    if node.partitions:
+        yield f"Partitions={','.join(node.partitions)} "
+    yield f"BootTime={since(node.booted)} SlurmdStartTime={since(node.service_started)}"
+    yield f"LastBusyTime={view.clock(node.last_busy or node.service_started)}"
+    yield f"CfgTRES={values.tres(facts.capacity([node]), facts.NODE_TRES)}"
+    yield f"AllocTRES={values.tres(facts.allocated(node), facts.ALLOCATED_TRES)}"
+    yield "CapWatts=n/a"
+    yield "CurrentWatts=0 AveWatts=0"
+    yield "ExtSensorsJoules=n/s ExtSensorsWatts=0 ExtSensorsTemp=n/s"
+    if node.reason:
+        yield f"Reason={node.reason} [{node.reason_user}@{view.clock(node.reason_time)}]"
+
+
+def partition_lines(partition: Partition, cluster: Cluster) -> Iterator[str]:
+    spec, nodes = cluster.manifest.spec, facts.members(cluster, partition)
+    totals = facts.capacity(nodes)
+    default_time = "NONE" if partition.default_time is None else values.limit(partition.default_minutes)
+    yield f"PartitionName={partition.name}"
+    yield "AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL"
+    yield f"AllocNodes=ALL Default={'YES' if partition.name == spec.default_partition else 'NO'} QoS=N/A"
+    yield f"DefaultTime={default_time} DisableRootJobs=NO ExclusiveUser=NO GraceTime=0 Hidden=NO"
+    yield (
+        f"MaxNodes={partition.max_nodes or 'UNLIMITED'} MaxTime={values.limit(partition.max_minutes)} "
+        "MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED"
+    )
+    yield f"Nodes={facts.names(nodes) or NULL}"
+    yield "PriorityJobFactor=1 PriorityTier=1 RootOnly=NO ReqResv=NO OverSubscribe=NO"
+    yield "OverTimeLimit=NONE PreemptMode=OFF"
+    yield f"State=UP TotalCPUs={totals.cpus} TotalNodes={totals.nodes} SelectTypeParameters=NONE"
+    yield "JobDefaults=(null)"
+    yield f"DefMemPerCPU={spec.memory_per_cpu(partition)} MaxMemPerNode=UNLIMITED"
+    yield f"TRES={values.tres(totals, QUEUE_TRES) or NULL}"
+
+
+def configuration(cluster: Cluster, view: View) -> str:
+    """Only the settings that mean something here, by Slurm's names."""
+    spec = cluster.manifest.spec
+    jobs, containers, timeouts = spec.jobs, spec.containers, spec.timeouts
+    default = next((p for p in spec.partitions if p.name == spec.default_partition), None)
+    has_gpus = any(node_set.gpus for node_set in spec.node_sets)
+    settings = {
+        "AccountingStorageEnforce": "none",
+        "AccountingStorageTRES": "cpu,mem,energy,node,billing,fs/disk,vmem,pages" + ",gres/gpu" * has_gpus,
+        "AccountingStorageType": "accounting_storage/slurmdbd",
+        "AccountingStoreFlags": "job_comment",
+        "BOOT_TIME": view.clock(cluster.started),
+        "ClusterName": cluster.manifest.metadata.name,
+        "DefMemPerCPU": spec.memory_per_cpu(default) if default else "",
+        "Epilog": containers.epilog,
+        "FirstJobId": 1,
+        "GresTypes": "gpu" * has_gpus,
+        "JobAcctGatherType": "jobacct_gather/linux",
+        "JobFileAppend": 0,
+        "JobRequeue": int(jobs.requeue),
+        "KillOnBadExit": 0,
+        "KillWait": f"{timeouts.kill_wait:.0f} sec",
+        "Licenses": "",
+        "MailProg": jobs.mail_program,
+        "MaxArraySize": jobs.max_array_size,
+        "MaxJobCount": jobs.max_count,
+        "MaxMemPerNode": "UNLIMITED",
+        "MaxTasksPerNode": MAX_TASKS_PER_NODE,
+        "MessageTimeout": f"{timeouts.message:.0f} sec",
+        "MinJobAge": f"{jobs.keep_finished_seconds} sec",
+        "MpiDefault": "none",
+        "NEXT_JOB_ID": cluster.next_job_id,
+        "OverTimeLimit": "0 min",
+        "PreemptMode": "OFF",
+        "PreemptType": "preempt/none",
+        "PriorityType": "priority/basic",
+        "PrivateData": "none",
+        "ProctrackType": f"proctrack/{containers.plugin}",
+        "Prolog": containers.prolog,
+        "PrologEpilogTimeout": f"{timeouts.hook:.0f}",
+        "PropagateResourceLimits": "ALL",
+        "ReturnToService": 2,
+        "SchedulerType": f"sched/{spec.scheduler.plugin}",
+        "SelectType": "select/cons_tres",
+        "SelectTypeParameters": "CR_CPU_MEMORY",
+        "SlurmctldHost[0]": cluster.address.host,
+        "SlurmctldPort": cluster.address.port,
+        "SlurmdTimeout": f"{timeouts.node:.0f} sec",
+        "SLURM_VERSION": SLURM_VERSION,
+        "SwitchType": f"switch/{spec.switch.plugin}",
+        "TmpFS": containers.tmp_dir,
+        "TopologyPlugin": "topology/none",
+        "UnkillableStepTimeout": f"{timeouts.unkillable:.0f} sec",
+    }
+    lines = "".join(f"{name:<23} = {NULL if value == '' else value}\n" for name, value in settings.items())
+    return (
+        f"Configuration data as of {view.clock(view.now)}\n{lines}\n"
+        f"Slurmctld(primary) at {cluster.address.host} is UP\n"
+    )

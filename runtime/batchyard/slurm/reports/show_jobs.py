@@ -1,0 +1,122 @@
+"""The lines of `scontrol show job` and `scontrol show step`."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from batchyard.model.filenames import batch_paths
+from batchyard.model.job import Job
+from batchyard.model.step import BATCH_STEP, Step
+from batchyard.slurm.reports import job_facts as facts
+from batchyard.slurm.reports import node_facts, values
+from batchyard.slurm.reports.values import NULL
+from batchyard.slurm.reports.view import View
+
+_MAIL_ORDER = (
+    "INVALID_DEPEND BEGIN END FAIL REQUEUE TIME_LIMIT_50 TIME_LIMIT_80 TIME_LIMIT_90 TIME_LIMIT ARRAY_TASKS"
+)
+
+
+def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
+    spec, resources, owner, clock = job.spec, job.spec.resources, job.owner, view.clock
+    totals = facts.totals(job)
+    array = f"ArrayJobId={job.array_id} ArrayTaskId={facts.array_tasks(job, view)} " if job.array_id else ""
+    throttle = f"ArrayTaskThrottle={job.throttle} " if job.array_id and job.throttle else ""
+    yield f"JobId={job.id} {array}{throttle}JobName={spec.name}"
+    yield f"UserId={owner.user}({owner.uid}) GroupId={owner.group}({owner.gid}) MCS_label=N/A"
+    yield f"Priority={job.priority} Nice={spec.nice} Account={spec.account or NULL} QOS={facts.qos(job)}"
+    yield (
+        f"JobState={job.shown_state} Reason={facts.reason(job, view).replace(' ', '_')} "
+        f"Dependency={facts.dependency(job, view) or NULL}"
+    )
+    yield (
+        f"Requeue={bool(spec.requeue):d} Restarts={job.attempt} BatchFlag={job.batch:d} Reboot=0 "
+        f"ExitCode={values.exit_code(job.status)}"
+    )
+    if details:
+        yield f"DerivedExitCode={values.exit_code(job.derived_status)}"
+    run_time = values.duration(facts.elapsed(job, view))
+    yield f"RunTime={run_time} TimeLimit={values.limit(spec.time_limit)} TimeMin=N/A"
+    yield f"SubmitTime={clock(job.submitted)} EligibleTime={clock(job.eligible)}"
+    yield f"AccrueTime={clock(job.eligible)}"
+    if job.resized:
+        yield f"ResizeTime={clock(job.resized)}"
+    yield (
+        f"StartTime={clock(facts.start(job, view))} EndTime={clock(facts.end(job, view))} "
+        f"Deadline={view.date(spec.deadline)}"
+    )
+    considered = clock(job.started or job.submitted)
+    yield f"SuspendTime=None SecsPreSuspend=0 LastSchedEval={considered} Scheduler=Main"
+    yield f"Partition={spec.partition} AllocNode:Sid={spec.submit_host}:{spec.submit_session}"
+    yield (
+        f"ReqNodeList={values.hosts(resources.required_nodes) or NULL} "
+        f"ExcNodeList={values.hosts(resources.excluded_nodes) or NULL}"
+    )
+    yield f"NodeList={facts.node_list(job)}"
+    if job.allocation:
+        yield f"BatchHost={job.allocation[0].node}"
+    yield (
+        f"NumNodes={_node_range(job)} NumCPUs={totals.cpus} NumTasks={facts.task_count(job)} "
+        f"CPUs/Task={resources.cpus_per_task or 1} ReqB:S:C:T=0:0:*:*"
+    )
+    yield f"TRES={values.tres(totals, facts.QUEUE_TRES)}"
+    yield f"Socks/Node=* NtasksPerN:B:S:C={resources.tasks_per_node or 0}:0:*:* CoreSpec=*"
+    if details and job.allocation:
+        yield from _shares(job)
+    memory = values.size(facts.min_memory(job), values.MEBIBYTES)
+    per = "CPU" if resources.memory_per_node is None and resources.memory_per_cpu else "Node"
+    yield f"MinCPUsNode={facts.min_cpus_per_node(job)} MinMemory{per}={memory} MinTmpDiskNode=0"
+    yield "Features=(null) DelayBoot=00:00:00"
+    yield f"OverSubscribe={'NO' if resources.exclusive else 'OK'} Contiguous=0 Licenses=(null) Network=(null)"
+    yield f"Command={spec.command or NULL}"
+    yield f"WorkDir={spec.workdir}"
+    yield from _extras(job)
+
+
+def _node_range(job: Job) -> str:
+    resources, count = job.spec.resources, facts.totals(job).nodes
+    if job.allocation or not resources.min_nodes:
+        return str(count)
+    return f"{count}-{resources.max_nodes or count}"
+
+
+def _shares(job: Job) -> Iterator[str]:
+    gpus = facts.totals(job).gpus
+    yield f"JOB_GRES={f'gpu:{gpus}' if gpus else NULL}"
+    for (cpus, memory, devices), alike in groupby(job.allocation, lambda s: (s.cpus, s.memory, s.gpus)):
+        names = values.hosts([share.node for share in alike])
+        gres = node_facts.gpus_in_use(devices) if devices else ""
+        yield f"  Nodes={names} CPU_IDs={values.ranges(cpus)} Mem={memory} GRES={gres}"
+
+
+def _extras(job: Job) -> Iterator[str]:
+    spec = job.spec
+    if spec.comment:
+        yield f"Comment={spec.comment} "
+    if job.batch:
+        stdin, stdout, stderr = batch_paths(job)
+        yield from (f"StdErr={stderr}", f"StdIn={stdin}", f"StdOut={stdout}")
+    yield "Power="
+    for name, count in (("Node", spec.resources.gpus_per_node), ("Task", spec.resources.gpus_per_task)):
+        if count:
+            yield f"TresPer{name}={facts.gpu_request(count)}"
+    if spec.mail_events:
+        events = ",".join(event for event in _MAIL_ORDER.split() if event in spec.mail_events)
+        yield f"MailUser={spec.mail_user or job.owner.user} MailType={events}"
+    yield ""
+
+
+def step_lines(job: Job, step: Step, view: View) -> Iterator[str]:
+    totals, batch = facts.step_totals(step), step.id == BATCH_STEP
+    yield (
+        f"StepId={facts.step_label(job, step, view)} UserId={job.owner.uid} "
+        f"StartTime={view.clock(step.started)} TimeLimit={values.limit(step.spec.time_limit)}"
+    )
+    yield f"State={step.state} Partition={job.spec.partition} NodeList={values.hosts(step.nodes)}"
+    yield (
+        f"Nodes={totals.nodes} CPUs={totals.cpus} Tasks={step.task_count} Name={step.spec.name} "
+        "Network=(null)"
+    )
+    yield f"TRES={values.tres(totals, 'cpu mem node gres/gpu')}"
+    yield "ResvPorts=(null)"
+    yield "CPUFreqReq=Default" if batch else f"CPUFreqReq=Default Dist={facts.distribution(step)}"
+    yield "SrunHost:Pid=(null):0"
