@@ -112,7 +112,7 @@ class DispatcherSwitch:
             self._plugin.end_step(job, step, nodes)
 
     def end_job(self, job: Job) -> bool:
-        """Whether it is done already. Repeated after a restart if it was not."""
+        """Whether it is done. If not, it is repeated once the job has settled, and after a restart."""
         if job.id in self._managed:
             self._managed.remove(job.id)
             self._plugin.end_steps(job)

@@ -129,7 +129,8 @@ class SwitchPlugin:
         """Pairs with `begin_steps`, just before `end_job`. Free whatever the job's steps still hold."""
 
     def end_job(self, job: Job, done: Callable[[], None]) -> bool:
-        """Whether it is done already; if not, as for `start_job`. It may be repeated."""
+        """Whether it is done. If not, call `done` later, from any thread, to be asked again. It may be
+        repeated."""
         return True
 
     def node_step(self, place: JobOnNode, step: Step, data: bytes) -> NodeStep:

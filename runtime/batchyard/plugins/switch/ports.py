@@ -24,8 +24,8 @@ from batchyard.plugins.switch.interface import (
 )
 from batchyard.plugins.switch.pools import Pool, StepLeases, mask
 
-_RESTING_STEPS = 64
-"""The ports of at least this many of the latest steps to end are used only if no other is free."""
+_RESTING_PART = 8
+"""The ports freed last, an eighth of all or more, are used only if no other is free."""
 
 
 class _Settings(Section, frozen=True):
@@ -56,7 +56,7 @@ class Ports(SwitchPlugin):
         self._pool.cursor = members[int.from_bytes(os.urandom(4)) % len(members)]
         self._leases: StepLeases[_Lease] = StepLeases()
         self._taken: dict[str, int] = {}
-        self._just_freed = self._freed_before = self._ended_steps = 0
+        self._just_freed = self._freed_before = 0
 
     def save(self) -> bytes:
         return b"%d" % self._pool.cursor
@@ -102,8 +102,7 @@ class Ports(SwitchPlugin):
                 if rest := self._taken.pop(host, 0) & ~ports:
                     self._taken[host] = rest
             self._just_freed |= ports
-            self._ended_steps += 1
-            if self._ended_steps % _RESTING_STEPS == 0:
+            if self._just_freed.bit_count() * _RESTING_PART >= self._pool.size:
                 self._just_freed, self._freed_before = 0, self._just_freed
 
     def node_step(self, place: JobOnNode, step: Step, data: bytes) -> NodeStep:
