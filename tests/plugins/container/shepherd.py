@@ -6,9 +6,11 @@ import os
 import signal
 import socket
 import sys
+import tempfile
 import traceback
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
+from batchyard.plugins.container.cgroup import cgroupfs
 from tests.harness import eventually
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -21,6 +23,33 @@ def hog(mebibytes):
 
 def python(code):
     return f"exec {sys.executable} -S -c '{code}'"
+
+
+def in_child(function):
+    """What the function returns or raises in a forked process, as text."""
+    reader, writer = os.pipe()
+    if not (pid := os.fork()):
+        try:
+            os.write(writer, str(function()).encode())
+        except Exception as error:
+            os.write(writer, repr(error).encode())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    os.waitpid(pid, 0)
+    with open(reader) as answer:
+        return answer.read()
+
+
+@contextmanager
+def another_cgroup(controller):
+    own = cgroupfs.own_cgroups()
+    group = tempfile.mkdtemp(prefix="elsewhere-", dir=own.get(controller) or own[cgroupfs.UNIFIED])
+    os.chmod(group, 0o755)
+    try:
+        yield group
+    finally:
+        eventually(lambda: cgroupfs.remove(group))
 
 
 class Shepherd:

@@ -2,8 +2,6 @@
 
 import os
 import stat
-import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -11,6 +9,7 @@ import pytest
 from batchyard.plugins.container.cgroup import Cgroup, cgroupfs, v2
 from batchyard.plugins.container.interface import Site, Unavailable
 from tests.harness import ALICE, eventually, is_alive
+from tests.plugins.container.shepherd import another_cgroup, in_child
 
 
 @pytest.fixture
@@ -20,32 +19,6 @@ def node(make_node):
 
 def roots(plugin):
     return {Path(root) for root in plugin._trees[0].roots.values()}
-
-
-def in_child(function):
-    """What the function returns or raises in a forked process, as text."""
-    reader, writer = os.pipe()
-    if not (pid := os.fork()):
-        try:
-            os.write(writer, str(function()).encode())
-        except Exception as error:
-            os.write(writer, repr(error).encode())
-        finally:
-            os._exit(0)
-    os.close(writer)
-    os.waitpid(pid, 0)
-    with open(reader) as answer:
-        return answer.read()
-
-
-@contextmanager
-def another_cgroup(controller):
-    own = cgroupfs.own_cgroups()
-    group = tempfile.mkdtemp(prefix="elsewhere-", dir=own.get(controller) or own[cgroupfs.UNIFIED])
-    try:
-        yield group
-    finally:
-        eventually(lambda: cgroupfs.remove(group))
 
 
 @pytest.mark.root

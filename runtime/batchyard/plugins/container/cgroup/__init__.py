@@ -38,7 +38,8 @@ class Cgroup:
     def prepare(self) -> str:
         refuse_unknown_options(self._site, "cgroup")
         self._let_go()
-        present = self._establish()
+        shielded = int(procfs.read("/proc/self/oom_score_adj")) < 0
+        present = msgspec.structs.replace(self._establish(), shielded=shielded)
         former = [tree for tree in self._load() if tree.roots["memory"] != present.roots["memory"]]
         self._trees = [present, *(tree for tree in former if not self._retire(tree))]
         os.makedirs(self._site.folder, exist_ok=True)

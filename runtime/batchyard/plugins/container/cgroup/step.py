@@ -40,8 +40,12 @@ class CgroupStep:
         self.hides_devices = bool(tree.denied_devices(container))
 
     def enter(self) -> None:
-        for group in self._placement.doors:
-            self._tree.join(group)
+        for door in self._placement.doors:
+            descriptor = os.open(door, os.O_WRONLY)
+            os.write(descriptor, b"0")
+            os.close(descriptor)
+        if self._tree.shielded:
+            cgroupfs.write("/proc/self", "oom_score_adj", 0)
         if self._container.cpus:  # there may be no cpuset, and the service's own affinity would narrow one
             os.sched_setaffinity(0, self._container.cpus)
 

@@ -16,7 +16,7 @@ class Placement(Record, frozen=True):
     """Where a step's tasks go."""
 
     doors: list[str]
-    """The groups that a task joins."""
+    """The files to which a task with one thread writes 0, to join its groups."""
     roots: list[str]
     """The node's own group above each."""
     events: str
@@ -28,6 +28,8 @@ class Tree(Record, frozen=True, tag=True):
 
     roots: dict[str, str]
     """The node's own group for each controller that it can use. `memory` and `freezer` are always there."""
+    shielded: bool = False
+    """Whether the service is spared by the OOM killer, which its tasks must not inherit."""
 
     def job_group(self, container: ContainerSpec, controller: str = "memory") -> str:
         return f"{self.roots[controller]}/{container.name}"
@@ -73,10 +75,6 @@ class Tree(Record, frozen=True, tag=True):
         raise NotImplementedError
 
     def remove_step(self, container: ContainerSpec, step: int) -> bool:
-        raise NotImplementedError
-
-    def join(self, group: str) -> None:
-        """Moves the calling process, which has one thread."""
         raise NotImplementedError
 
     def set_frozen(self, group: str, frozen: bool) -> None:

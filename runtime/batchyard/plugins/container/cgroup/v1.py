@@ -20,7 +20,8 @@ CONTROLLERS = ["memory", "freezer", "cpuset", "devices"]
 
 class V1(Tree, frozen=True):
     def steps(self, container: ContainerSpec) -> list[int]:
-        return [BATCH_STEP, *Tree.steps(self, container)]
+        has_batch = os.access(self.step_group(container, BATCH_STEP), os.F_OK)
+        return Tree.steps(self, container) + ([BATCH_STEP] if has_batch else [])
 
     def job_groups(self, container: ContainerSpec) -> list[str]:
         wanted = {"cpuset": container.cpus, "devices": container.denied_devices, "memory": True}
@@ -48,26 +49,25 @@ class V1(Tree, frozen=True):
     def make_step(self, container: ContainerSpec, step: int, memory: int) -> Placement:
         wanted = {"memory": True, "cpuset": self.confines_cpus(container)}
         wanted["devices"] = bool(self.denied_devices(container))
-        doors = {name: self.job_group(container, name) for name in wanted if wanted[name]}
-        for group in doors.values():
+        groups = {name: self.job_group(container, name) for name in wanted if wanted[name]}
+        for group in groups.values():
             os.stat(group)
         if memory or step != BATCH_STEP:
-            doors["memory"] += f"/step_{step}"
-            cgroupfs.make(doors["memory"])
-            _limit_memory(doors["memory"], memory)
-        doors["freezer"] = self.step_group(container, step)
-        cgroupfs.make(doors["freezer"])
-        roots = [self.roots[name] for name in doors]
-        return Placement(list(doors.values()), roots, f"{doors['memory']}/memory.oom_control")
+            groups["memory"] += f"/step_{step}"
+            cgroupfs.make(groups["memory"])
+            _limit_memory(groups["memory"], memory)
+        groups["freezer"] = self.step_group(container, step)
+        cgroupfs.make(groups["freezer"])
+        roots = [self.roots[name] for name in groups]
+        # A thread that moves itself through `tasks` skips the kernel's global lock, and so its wait for RCU.
+        return Placement(
+            [f"{group}/tasks" for group in groups.values()], roots, f"{groups['memory']}/memory.oom_control"
+        )
 
     def remove_step(self, container: ContainerSpec, step: int) -> bool:
         # The memory group goes last, since `steps` finds the other by it.
         memory_group = f"{self.job_group(container)}/step_{step}"
         return cgroupfs.remove(self.step_group(container, step)) and cgroupfs.remove(memory_group)
-
-    def join(self, group: str) -> None:
-        # A thread that moves itself skips the kernel's global lock, and so its wait for an RCU grace period.
-        cgroupfs.write(group, "tasks", 0)
 
     def set_frozen(self, group: str, frozen: bool) -> None:
         cgroupfs.write_if_present(group, "freezer.state", "FROZEN" if frozen else "THAWED")

@@ -43,13 +43,10 @@ class V2(Tree, frozen=True):
         events = f"{group}/memory.events"
         os.stat(events)  # there only once `create` has got to its end
         _limit_memory(group, memory)
-        return Placement([group], [self.roots["memory"]], events)
+        return Placement([f"{group}/cgroup.procs"], [self.roots["memory"]], events)
 
     def remove_step(self, container: ContainerSpec, step: int) -> bool:
         return cgroupfs.remove(self.step_group(container, step))
-
-    def join(self, group: str) -> None:
-        cgroupfs.write(group, "cgroup.procs", 0)
 
     def set_frozen(self, group: str, frozen: bool) -> None:
         cgroupfs.write_if_present(group, "cgroup.freeze", int(frozen))
