@@ -53,7 +53,8 @@ class Submission(Record, frozen=True):
 class Submitted(Record, frozen=True):
     ids: tuple[int, ...]
     started: Job | None = None
-    """A bare allocation that is ready at once, which saves asking."""
+    """A bare allocation that is ready at once, which saves asking. For `test_only`, the job as it would
+    be queued, on nodes that could run it, and with a start time only if those are free now."""
 
 
 class Submit(Request[Submitted], frozen=True):

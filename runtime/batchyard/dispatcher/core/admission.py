@@ -15,6 +15,7 @@ from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Job, JobSpec, JobState, Reason, Script
 from batchyard.model.manifest import Partition
 from batchyard.model.process import Inheritance
+from batchyard.plugins.sched.placement import place
 from batchyard.transport.requests import Submission, Submit, Submitted
 
 
@@ -29,7 +30,8 @@ def submit(state: State, call: Asked, request: Submit) -> Submitted:
     if state.queued_tasks + tasks > most:
         raise RequestError(ErrorCode.QUEUE_FULL, f"the queue may hold at most {most} jobs and array tasks")
     if request.test_only:
-        return Submitted(tuple(range(state.next_job_id, state.next_job_id + len(specs))))
+        ids = tuple(range(state.next_job_id, state.next_job_id + len(specs)))
+        return Submitted(ids, _forecast(state, call, specs[0]) if len(specs) == 1 else None)
     jobs = [_queue(state, call, spec, each.script) for spec, each in zip(specs, submissions, strict=True)]
     ids = tuple(job.id for job in jobs)
     if len(jobs) == 1 and not jobs[0].batch:
@@ -37,6 +39,16 @@ def submit(state: State, call: Asked, request: Submit) -> Submitted:
         if jobs[0].shown_state is JobState.RUNNING:
             return Submitted(ids, jobs[0])
     return Submitted(ids)
+
+
+def _forecast(state: State, call: Asked, spec: JobSpec) -> Job:
+    pool, asked = state.pool, spec.resources
+    nodes = pool.partitions.get(spec.partition, 0)
+    job = Job(state.next_job_id, call.caller, spec, False, minimum(asked), int(state.now))
+    if shares := place(pool, nodes & pool.usable, asked):
+        job.started = max(job.submitted, spec.begin)
+    job.allocation = shares or place(pool, nodes, asked, empty=True) or ()
+    return job
 
 
 def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
@@ -141,5 +153,5 @@ def _queue(state: State, call: Asked, spec: JobSpec, script: Script | None) -> J
     state.changes.submitted[job.id] = script
     state.families[job.id] = Family(with_shared_environment(script))
     state.add(job)
-    dependencies.attach(state, job, spec.dependency, call.history or [])
+    dependencies.attach(state, job, spec.dependency, call.history or [], job.id)
     return job

@@ -69,8 +69,11 @@ def _targets(state: State, condition: Condition, history: list[Job]) -> list[Job
     ]
 
 
-def attach(state: State, job: Job, dependency: Dependency | None, history: list[Job]) -> None:
-    """Gives a job a checked dependency. An array is split where each task has its own."""
+def attach(state: State, job: Job, dependency: Dependency | None, history: list[Job], issued: int) -> None:
+    """Gives a job a dependency that was checked when the ids below `issued` existed.
+
+    An array is split where each task has its own.
+    """
     if dependency and job.array_tasks and any(c.kind == "aftercorr" for c in dependency.conditions):
         parts = [state.split(job, indexes.single(task)) for task in list(indexes.members(job.array_tasks))]
     else:
@@ -78,7 +81,7 @@ def attach(state: State, job: Job, dependency: Dependency | None, history: list[
     for part in parts:
         part.dependency, part.reason = None, Reason.NONE
         if dependency:
-            bound = [_bind(state, part, condition, history) for condition in dependency.conditions]
+            bound = [_bind(state, part, condition, history, issued) for condition in dependency.conditions]
             unmet = tuple(dict.fromkeys(condition for condition in bound if condition))
             if unmet and not (dependency.any_of and None in bound):
                 part.dependency = Dependency(unmet, dependency.any_of)
@@ -86,13 +89,15 @@ def attach(state: State, job: Job, dependency: Dependency | None, history: list[
         state.save(part)
 
 
-def _bind(state: State, job: Job, condition: Condition, history: list[Job]) -> Condition | None:
-    """The condition by array id and task, or None if it is on a forgotten job and is met."""
+def _bind(state: State, job: Job, condition: Condition, history: list[Job], issued: int) -> Condition | None:
+    """The condition by array id and task, or None if it is on no job in memory and is met."""
     if condition.kind == "singleton":
         return condition
     if condition.kind == "aftercorr" and job.array_tasks:
         corresponding = replace(condition, task=job.array_task)
         condition = corresponding if _targets(state, corresponding, history) else condition
+    if condition.job >= issued:
+        return None
     if target := state.jobs.get(condition.job):
         if target.family == target.id or target.array_task is None:
             return replace(condition, job=target.family)

@@ -59,7 +59,7 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     if pending:
         job.requested = minimum(spec.resources)
     if change.dependency:
-        dependencies.attach(state, job, change.dependency, call.history or [])
+        dependencies.attach(state, job, change.dependency, call.history or [], state.next_job_id)
     if keep and len(keep) < len(job.allocation):
         lifecycle.resize(state, job, keep)
     state.timers.set(job.id, state.now)

@@ -1,0 +1,90 @@
+import asyncio
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from batchyard.model.node import Address
+from batchyard.transport.authority import Authority
+from batchyard.transport.framing import FrameError, FrameReader, frame
+from batchyard.transport.link import connect, listen
+from batchyard.transport.tls import AUTHORITY_FILE, KEY_FILE, Credentials, Peer, Role
+
+
+class Talker:
+    decoder = msgspec.msgpack.Decoder(str)
+
+    def __init__(self, link, echo=False):
+        self.link, self.echo, self.got = link, echo, asyncio.Queue()
+
+    def received(self, message):
+        self.got.put_nowait(message)
+        if self.echo:
+            self.link.send(f"{self.link.peer.role} {self.link.peer.name}: {message}")
+
+    def closed(self):
+        self.got.put_nowait(None)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    Authority(tmp_path / "ca").issue(tmp_path / "server", Role.DISPATCHER, "head")
+    Authority(tmp_path / "ca").issue(tmp_path / "client", Role.NODE, "n1")
+    return tmp_path
+
+
+def converse(folder, client, message, expected=Peer(Role.DISPATCHER, "head")):  # noqa: B008
+    async def run():
+        here = Address("127.0.0.1", 0)
+        server, address = await listen(here, Credentials(folder / "server"), lambda link: Talker(link, True))
+        talkers = []
+
+        def greet(link):
+            talkers.append(Talker(link))
+            return talkers[0]
+
+        try:
+            link = await connect(address, Credentials(folder / client), "orders", expected.__eq__, greet)
+            link.send(message)
+            answer = await talkers[0].got.get()
+            link.close()
+            return answer
+        finally:
+            server.close()
+
+    return asyncio.run(run())
+
+
+def test_each_end_learns_the_others_role_and_name_from_its_certificate(folder):
+    assert converse(folder, "client", "hello") == "node n1: hello"
+    assert (folder / "client" / KEY_FILE).stat().st_mode & 0o077 == 0
+
+
+def test_a_certificate_of_another_cluster_is_refused(folder):
+    Authority(folder / "foreign-ca").issue(folder / "foreign", Role.ADMIN, "n1")
+    (folder / "foreign" / AUTHORITY_FILE).write_bytes((folder / "ca" / AUTHORITY_FILE).read_bytes())
+    with pytest.raises(OSError):
+        converse(folder, "foreign", "hello")
+
+
+def test_a_server_in_another_role_is_refused(folder):
+    with pytest.raises(OSError):
+        converse(folder, "client", "hello", expected=Peer(Role.NODE, "head"))
+
+
+def test_a_malformed_message_closes_the_link(folder):
+    assert converse(folder, "client", 42) is None
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.lists(st.binary(max_size=40)), st.integers(1, 60))
+def test_frames_survive_any_cutting(messages, size):
+    stream, reader = b"".join(map(frame, messages)), FrameReader(100)
+    pieces = (stream[start : start + size] for start in range(0, len(stream), size))
+    assert [msgspec.msgpack.decode(body) for piece in pieces for body in reader.feed(piece)] == messages
+
+
+def test_an_oversized_frame_is_refused_from_its_length():
+    with pytest.raises(FrameError, match="over the limit"):
+        list(FrameReader(100).feed(frame(bytes(200))[:4]))
