@@ -6,10 +6,12 @@ print earlier, as `sbatch --wait` does, uses `say`.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
+from batchyard.model.manifest import Timeouts
 from batchyard.model.process import Identity
 from batchyard.model.step import Usage
+from batchyard.slurm.interactive.process import UserProcess
 from batchyard.transport.requests import Reply, Request, StepGrant
 
 
@@ -26,8 +28,6 @@ class Session(Protocol):
     """Text is UTF-8 with surrogate escapes, so that `os.fsencode` gives the user's bytes back."""
 
     command: str
-    arguments: Sequence[str]
-    cwd: str
     identity: Identity
     host: str
     session_id: int
@@ -38,7 +38,17 @@ class Session(Protocol):
     """As in `Inheritance`."""
 
     @property
+    def arguments(self) -> Sequence[str]: ...
+
+    @property
+    def cwd(self) -> str:
+        """Raises CommandError if the directory has been removed."""
+
+    @property
     def environment(self) -> Mapping[str, str]: ...
+
+    @property
+    def process(self) -> UserProcess: ...
 
     def out(self, text: str) -> None: ...
 
@@ -53,7 +63,22 @@ class Session(Protocol):
         The request's id is made from `key`, by default from its type and how many of them came before.
         """
 
+    async def hold(
+        self, request: Request[Reply], key: str, release: Callable[[Reply], Request[Any]]
+    ) -> Reply:
+        """A call that takes something, which `release` gives back when the command ends or its process dies.
+
+        From then on the command waits for an absent dispatcher or gateway without limit.
+        """
+
+    def let_go(self, key: str) -> None:
+        """What was held needs no release."""
+
     async def cluster_name(self) -> str: ...
+
+    async def timeouts(self) -> Timeouts: ...
+
+    async def login_shell(self) -> str: ...
 
     async def read_file(self, path: str | None, limit: int) -> bytes:
         """Read by the user's process; None is its standard input. Returns at most `limit` + 1 bytes, and

@@ -1,0 +1,33 @@
+"""What all of a gateway's connections share."""
+
+import asyncio
+import socket
+from collections import Counter
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
+from typing import Any
+
+from batchyard.gateway.identity import Directory
+from batchyard.gateway.nodes import Nodes
+from batchyard.gateway.upstream import Upstream
+
+
+@dataclass
+class Services:
+    upstream: Upstream
+    nodes: Nodes
+    owner: int | None
+    """The only user whom an unprivileged gateway serves."""
+    connections_per_user: int
+    connections: Counter[int] = field(default_factory=Counter)
+    directory: Directory = field(default_factory=Directory)
+    host: str = field(default_factory=socket.gethostname)
+    stopping: bool = False
+    """Connections now close because the gateway is ending, and not because their commands have."""
+    _tasks: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task

@@ -1,0 +1,1 @@
+"""Running srun and salloc: allocations, steps, their streams and signals."""

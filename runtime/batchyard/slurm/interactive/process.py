@@ -1,0 +1,68 @@
+"""What srun and salloc need of the user's process and of the nodes, beyond what other commands do.
+
+Each operation may be repeated when a command runs again after the gateway's restart, with no second effect.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from enum import IntEnum
+from typing import Protocol
+
+from batchyard.model.node import Address
+from batchyard.model.step import Terminal
+from batchyard.transport.streams import FromPort, ToPort
+
+
+class Stream(IntEnum):
+    STDIN = 0
+    STDOUT = 1
+    STDERR = 2
+    INPUT_FILE = 3
+    OUTPUT_FILE = 4
+    ERROR_FILE = 5
+
+
+class Channel(Protocol):
+    number: int
+
+    def send(self, frame: ToPort) -> None:
+        """Does nothing once the link has broken."""
+
+    def close(self) -> None: ...
+
+
+class UserProcess(Protocol):
+    def recall(self, key: str) -> bytes | None:
+        """What `write` last noted under this key, perhaps through an earlier gateway."""
+
+    def write(
+        self,
+        stream: Stream,
+        data: bytes,
+        key: str = "",
+        note: bytes = b"",
+        done: Callable[[int], None] | None = None,
+    ) -> None:
+        """Writes the data and keeps the note, both or neither. `done` gets the write's errno."""
+
+    async def open(self, stream: Stream, path: str, flags: int) -> None:
+        """Raises OSError."""
+
+    def catch_signals(self, numbers: Iterable[int], handler: Callable[[int], None]) -> None: ...
+
+    async def read_input(self, stream: Stream, offset: int) -> tuple[int, bytes]:
+        """The next piece at or after this offset, and where it starts. It is empty at the end."""
+
+    async def terminal_size(self) -> Terminal | None: ...
+
+    def make_terminal_raw(self) -> None:
+        """Until the process exits."""
+
+    async def run_child(self, arguments: Sequence[str], environment: bytes) -> int:
+        """Returns its wait status. Raises OSError if no process can be made."""
+
+    def signal_child(self, number: int) -> None: ...
+
+    async def open_channel(
+        self, node: str, address: Address, receive: Callable[[FromPort | None], None]
+    ) -> Channel:
+        """`receive` gets None when the link breaks. Raises OSError."""

@@ -1,0 +1,5 @@
+from batchyard.slurm.session import Session
+
+
+async def run(session: Session) -> int:
+    raise NotImplementedError
