@@ -1,5 +1,8 @@
 """nvidia_imex's nodes, against a stand-in for the driver's line in /proc/devices."""
 
+import multiprocessing
+import os
+
 import pytest
 
 from tests.harness import ALICE, eventually
@@ -17,6 +20,29 @@ def test_a_node_without_the_driver_fails_only_jobs_with_gpus(tmp_path):
     job = site.job(2, gpus=(0,))
     with pytest.raises(OSError, match="does not list nvidia-caps-imex-channels"):
         site.environment(job, site.step(job, ["b"]))
+
+
+@pytest.mark.root
+def test_a_shepherd_is_back_among_the_hosts_mounts_after_a_step(tmp_path):
+    (tmp_path / "devices").write_text(DEVICES)
+    site = Site("nvidia_imex", deviceList=str(tmp_path / "devices"), folder=str(tmp_path / "channels"))
+    job = site.job(1)
+    on_node = site.node("b").step(job, site.step(job, ["b"]))
+
+    def view():
+        return os.readlink("/proc/self/ns/mnt"), os.getcwd(), os.listdir(tmp_path / "channels")
+
+    def shepherd():
+        before = os.readlink("/proc/self/ns/mnt"), os.getcwd(), []
+        on_node.set_up()
+        assert view()[2] == ["channel1"]
+        on_node.clean_up()
+        assert view() == before
+
+    process = multiprocessing.get_context("fork").Process(target=shepherd)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
 
 
 @pytest.mark.root

@@ -61,7 +61,7 @@ class NodeStep:
         pass
 
     def set_up_files(self) -> None:
-        """The shepherd serves only this step, so it may enter a mount namespace here."""
+        """The shepherd may enter a mount namespace here, if `clean_up` leaves it: other steps follow."""
 
     def initialise(self) -> None:
         pass

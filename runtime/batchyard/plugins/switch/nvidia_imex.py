@@ -1,15 +1,16 @@
 """Gives each job an IMEX channel, through which its GPUs on several nodes share memory over NVLink.
 
 The driver uses the lowest channel that a process can open, so a step must see its job's and no other, even
-one of the same user. The device node therefore lives in a mount namespace of the step's own. It goes with
-the step's last process, however that ends, and so cannot be left behind.
+one of the same user. The device node therefore lives in a mount namespace of the step's own, which goes with
+its last process and so cannot be left behind.
 """
 
 import ctypes
 import errno
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, chdir, contextmanager
 from typing import Annotated
 
 import msgspec
@@ -84,6 +85,7 @@ class _ChannelDevice(NodeStep):
         self._place = place
         self._channel = channel
         self._major: int | None = None
+        self._namespace = ExitStack()
 
     def prepare(self) -> None:
         """Finds the driver, whose number differs between nodes. A job without GPUs here can do without."""
@@ -98,21 +100,33 @@ class _ChannelDevice(NodeStep):
             return
         folder, owner = self._settings.folder, self._place.job.owner
         os.makedirs(folder, exist_ok=True)
-        _mount_privately(folder)
+        self._namespace.enter_context(_private_mount(folder))
         device = f"{folder}/channel{self._channel}"
         os.mknod(device, stat.S_IFCHR, os.makedev(self._major, self._channel))
         os.chown(device, owner.uid, owner.gid)
         os.chmod(device, 0o600)
 
+    def clean_up(self) -> None:
+        self._namespace.close()
 
-def _mount_privately(folder: str) -> None:
+
+@contextmanager
+def _private_mount(folder: str) -> Iterator[None]:
     """Covers the folder with an empty one, for this process and its children only."""
     libc = ctypes.CDLL(None, use_errno=True)
-    flags = ctypes.c_ulong(_MS_NOSUID | _MS_NOEXEC)
-    if (
-        libc.unshare(_CLONE_NEWNS)
-        or libc.mount(None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_SLAVE), None)
-        or libc.mount(b"imex", os.fsencode(folder), b"tmpfs", flags, b"mode=0755,size=64k")
-    ):
-        number = ctypes.get_errno()
-        raise OSError(number, f"cannot mount a private {folder}: {os.strerror(number)}")
+
+    def check(result: int) -> None:
+        if result:
+            number = ctypes.get_errno()
+            raise OSError(number, f"cannot keep a private {folder}: {os.strerror(number)}")
+
+    # Changing namespace resets the working directory.
+    with open("/proc/self/ns/mnt", "rb") as original, chdir(os.curdir):
+        check(libc.unshare(_CLONE_NEWNS))
+        try:
+            check(libc.mount(None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_SLAVE), None))
+            flags = ctypes.c_ulong(_MS_NOSUID | _MS_NOEXEC)
+            check(libc.mount(b"imex", os.fsencode(folder), b"tmpfs", flags, b"mode=0755,size=64k"))
+            yield
+        finally:
+            check(libc.setns(original.fileno(), _CLONE_NEWNS))
