@@ -11,7 +11,6 @@ from batchyard.slurm.reports.values import cpu_time, duration
 from batchyard.slurm.reports.view import View
 
 _TRES = "billing cpu gres/gpu mem node"
-_STEP_TRES = "cpu gres/gpu mem node"
 _OUT_OF_MEMORY = 125
 """The signal number by which Slurm's accounting marks it."""
 _SELF_ENDED = (JobState.COMPLETED, JobState.FAILED)
@@ -38,7 +37,7 @@ def _requested(entry: Entry) -> Totals:
 def _allocated_tres(entry: Entry, view: View) -> str:
     if not entry.job.allocation:
         return ""
-    return values.tres(totals(entry), _STEP_TRES if entry.step else _TRES, view.unit)
+    return values.tres(totals(entry), facts.STEP_TRES if entry.step else _TRES, view.unit)
 
 
 def elapsed(entry: Entry, view: View) -> int:

@@ -18,6 +18,7 @@ STATE_CODES = {
 }  # fmt: skip
 """All of Slurm's states, since clients ask for some that no job here is ever in."""
 QUEUE_TRES = "cpu mem node billing gres/gpu"
+STEP_TRES = "cpu gres/gpu mem node"
 
 _NO_NODES = "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions"
 

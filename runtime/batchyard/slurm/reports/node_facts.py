@@ -50,11 +50,11 @@ def gres(node: Node) -> str:
 
 
 def gpus_in_use(gpus: tuple[int, ...]) -> str:
-    return f"gpu:{len(gpus)}(IDX:{values.ranges(gpus) or 'N/A'})"
+    return f"gpu:{len(gpus)}(IDX:{values.ranges(gpus)})"
 
 
 def gres_used(node: Node) -> str:
-    return gpus_in_use(node.allocated_gpus) if node.gpus else ""
+    return f"gpu:{len(node.allocated_gpus)}" if node.gpus else ""
 
 
 def address(node: Node) -> str:

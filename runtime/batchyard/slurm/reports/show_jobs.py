@@ -5,6 +5,7 @@ from itertools import groupby
 
 from batchyard.model.filenames import batch_paths
 from batchyard.model.job import Job
+from batchyard.model.resources import Resources
 from batchyard.model.step import BATCH_STEP, Step
 from batchyard.slurm.reports import job_facts as facts
 from batchyard.slurm.reports import node_facts, values
@@ -96,13 +97,17 @@ def _extras(job: Job) -> Iterator[str]:
         stdin, stdout, stderr = batch_paths(job)
         yield from (f"StdErr={stderr}", f"StdIn={stdin}", f"StdOut={stdout}")
     yield "Power="
-    for name, count in (("Node", spec.resources.gpus_per_node), ("Task", spec.resources.gpus_per_task)):
-        if count:
-            yield f"TresPer{name}={facts.gpu_request(count)}"
+    yield from _gpu_requests(spec.resources)
     if spec.mail_events:
         events = ",".join(event for event in _MAIL_ORDER.split() if event in spec.mail_events)
         yield f"MailUser={spec.mail_user or job.owner.user} MailType={events}"
     yield ""
+
+
+def _gpu_requests(resources: Resources) -> Iterator[str]:
+    for name, count in (("Node", resources.gpus_per_node), ("Task", resources.gpus_per_task)):
+        if count:
+            yield f"TresPer{name}={facts.gpu_request(count)}"
 
 
 def step_lines(job: Job, step: Step, view: View) -> Iterator[str]:
@@ -116,7 +121,8 @@ def step_lines(job: Job, step: Step, view: View) -> Iterator[str]:
         f"Nodes={totals.nodes} CPUs={totals.cpus} Tasks={step.task_count} Name={step.spec.name} "
         "Network=(null)"
     )
-    yield f"TRES={values.tres(totals, 'cpu mem node gres/gpu')}"
+    yield f"TRES={values.tres(totals, facts.STEP_TRES)}"
     yield "ResvPorts=(null)"
     yield "CPUFreqReq=Default" if batch else f"CPUFreqReq=Default Dist={facts.distribution(step)}"
     yield "SrunHost:Pid=(null):0"
+    yield from _gpu_requests(step.spec.resources)
