@@ -29,6 +29,8 @@ class Connection(asyncio.Protocol):
         self._reader = FrameReader(MAX_REQUEST_BYTES + 4096)
         self._task: asyncio.Task[None] | None = None
         self._unanswered: deque[Answered | None] = deque()
+        self.signals: deque[int] = deque(maxlen=64)
+        """Kept here, since they may come before a command that is run again is ready for them."""
         self.on_event: Callable[[int, list[bytes]], None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -104,5 +106,8 @@ class Connection(asyncio.Protocol):
             code, data = fields
             if answered := self._unanswered.popleft():
                 answered(int(code) % 4096, data)
-        elif self.on_event:
-            self.on_event(kind, fields)
+        else:
+            if kind == thin.SIGNALLED and 0 < int(fields[0]) <= 64:
+                self.signals.append(int(fields[0]))
+            if self.on_event:
+                self.on_event(kind, fields)

@@ -16,7 +16,6 @@ class ThinProcess:
     def __init__(self, connection: Connection, memory: dict[bytes, bytes]) -> None:
         self._connection = connection
         self._memory = memory
-        self._on_signal: Callable[[int], None] | None = None
         self._input = (-1, b"")
         self._child_status: int | None = None
         self._news = asyncio.Event()
@@ -40,10 +39,13 @@ class ThinProcess:
     async def open(self, stream: Stream, path: str, flags: int) -> None:
         await self._connection.ask(thin.OPEN, stream, os.fsencode(path), flags)
 
-    def catch_signals(self, numbers: Iterable[int], handler: Callable[[int], None]) -> None:
-        if self._on_signal is None:
-            self._connection.tell(thin.CATCH_SIGNALS, *numbers)
-        self._on_signal = handler
+    def catch_signals(self, numbers: Iterable[int]) -> None:
+        self._connection.tell(thin.CATCH_SIGNALS, *numbers)
+
+    async def next_signal(self) -> int:
+        while not self._connection.signals:
+            await self._wait_for_news()
+        return self._connection.signals.popleft()
 
     async def read_input(self, stream: Stream, offset: int) -> tuple[int, bytes]:
         self._connection.tell(thin.WANT_INPUT, stream, offset)
@@ -60,8 +62,8 @@ class ThinProcess:
     def make_terminal_raw(self) -> None:
         self._connection.tell(thin.RAW_TERMINAL)
 
-    async def run_child(self, arguments: Sequence[str], environment: bytes) -> int:
-        await self._connection.ask(thin.RUN_CHILD, environment, *map(os.fsencode, arguments))
+    async def run_child(self, arguments: Sequence[str], environment: bytes, directory: str) -> int:
+        await self._connection.ask(thin.RUN_CHILD, environment, *map(os.fsencode, (directory, *arguments)))
         while self._child_status is None:
             await self._wait_for_news()
         return self._child_status
@@ -78,9 +80,7 @@ class ThinProcess:
 
     def _on_event(self, kind: int, fields: list[bytes]) -> None:
         number = int(fields[0])
-        if kind == thin.SIGNALLED and self._on_signal and 0 < number <= 64:
-            self._on_signal(number)
-        elif kind == thin.INPUT and number > self._input[0]:
+        if kind == thin.INPUT and number > self._input[0]:
             self._input = number, fields[1]
         elif kind == thin.CHILD_ENDED:
             self._child_status = number & 0xFFFF

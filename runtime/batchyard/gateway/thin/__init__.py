@@ -41,7 +41,7 @@ OPEN = 33  # stream, path, flags
 WANT_INPUT = 34  # stream, offset
 TERMINAL_SIZE = 35
 RAW_TERMINAL = 36
-RUN_CHILD = 37  # environment, argument...
+RUN_CHILD = 37  # environment, directory, argument...
 SIGNAL_CHILD = 38  # signal
 
 _FAILURE_PREFIXES = {

@@ -110,22 +110,17 @@ class Input:
 class Child:
     """salloc's command. On a terminal it becomes the foreground job."""
 
-    def __init__(self, client: Client, environment: bytes, arguments: list[bytes], mask: set[int]) -> None:
-        import os
-
+    def __init__(self, client: Client, fields: list[bytes], mask: set[int]) -> None:
+        environment, directory, *arguments = fields
         self._client = client
         self._job_control = Terminal.foreground() == posix.getpgrp()
         self.status: int | None = None
         self._pid = posix.fork()
         if not self._pid:
             try:
-                self._take_terminal(0)
+                self._take_terminal()
                 _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
-                entries = (entry.partition(b"=") for entry in environment.split(b"\0"))
-                os.execvpe(arguments[0], arguments, {name: value for name, _, value in entries if name})
-            except OSError as error:
-                text = b'salloc: error: Unable to exec command "%s": %s\n'
-                write_all(2, text % (arguments[0], str(error.strerror).encode()))
+                self._execute(environment, directory, arguments)
             finally:
                 posix._exit(1)
         _thread.start_new_thread(self._wait, ())
@@ -134,9 +129,31 @@ class Child:
         if self.status is None:
             posix.kill(-self._pid if self._job_control else self._pid, number)
 
-    def _take_terminal(self, pid: int) -> None:
+    @staticmethod
+    def _execute(environment: bytes, directory: bytes, arguments: list[bytes]) -> None:
+        entries = (entry.partition(b"=") for entry in environment.split(b"\0"))
+        variables = {name: value for name, _, value in entries if name}
+        name = arguments[0]
+        folders = [*variables.get(b"PATH", b"/bin:/usr/bin").split(b":"), b"."]
+        paths = [name] if b"/" in name else [b"%s/%s" % (folder or b".", name) for folder in folders]
+        problem = b'_fork_command: Unable to find command "%s"' % name
+        try:
+            if directory:
+                posix.chdir(directory)
+        except OSError as error:
+            paths, problem = [], b"chdir(%s): %s" % (directory, str(error.strerror).encode())
+        for path in paths:
+            try:
+                posix.execve(path, arguments, variables)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                problem = b'Unable to exec command "%s": %s' % (name, str(error.strerror).encode())
+        write_all(2, b"salloc: error: %s\n" % problem)
+
+    def _take_terminal(self) -> None:
         if self._job_control:
-            posix.setpgid(pid, 0)
+            posix.setpgid(0, 0)
             Terminal.give_to(posix.getpid())
 
     def _wait(self) -> None:
@@ -183,7 +200,7 @@ class Interactive:
             self.terminal.make_raw()
         elif kind == RUN_CHILD:
             if self._child is None:
-                self._child = Child(client, fields[0], fields[1:], self._mask or set())
+                self._child = Child(client, fields, self._mask or set())
             elif self._child.status is not None:
                 client.send(CHILD_ENDED, self._child.status)
         elif kind == SIGNAL_CHILD:

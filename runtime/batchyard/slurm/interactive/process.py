@@ -47,7 +47,9 @@ class UserProcess(Protocol):
     async def open(self, stream: Stream, path: str, flags: int) -> None:
         """Raises OSError."""
 
-    def catch_signals(self, numbers: Iterable[int], handler: Callable[[int], None]) -> None: ...
+    def catch_signals(self, numbers: Iterable[int]) -> None: ...
+
+    async def next_signal(self) -> int: ...
 
     async def read_input(self, stream: Stream, offset: int) -> tuple[int, bytes]:
         """The next piece at or after this offset, and where it starts. It is empty at the end."""
@@ -57,7 +59,7 @@ class UserProcess(Protocol):
     def make_terminal_raw(self) -> None:
         """Until the process exits."""
 
-    async def run_child(self, arguments: Sequence[str], environment: bytes) -> int:
+    async def run_child(self, arguments: Sequence[str], environment: bytes, directory: str) -> int:
         """Returns its wait status. Raises OSError if no process can be made."""
 
     def signal_child(self, number: int) -> None: ...

@@ -1,0 +1,106 @@
+"""The allocation that salloc makes, and that srun makes outside a job."""
+
+import contextlib
+
+import msgspec
+
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.filters import JobFilter
+from batchyard.model.job import Job, JobRef, JobState
+from batchyard.slurm.errors import error_text
+from batchyard.slurm.interactive.process import Stream
+from batchyard.slurm.interactive.waiting import (
+    CAUGHT_SIGNALS,
+    Interrupted,
+    alongside,
+    attend,
+    impatience,
+    interruption,
+)
+from batchyard.slurm.plans import AllocationPlan
+from batchyard.slurm.session import CommandError, Session
+from batchyard.slurm.submit.job import refusals
+from batchyard.transport.requests import Cancel, Relinquish, Submission, Submit, Submitted, WaitReady
+
+_KEY = "allocation"
+
+
+def cancellation(job: int) -> Cancel:
+    return Cancel(JobFilter(refs=(JobRef(job),)))
+
+
+async def inform(session: Session, plan: AllocationPlan, text: str) -> None:
+    """Once, however often the gateway restarts."""
+    if not plan.quiet:
+        await session.say(text, f"{session.command}: {text}\n", error=True)
+
+
+async def allocate(session: Session, plan: AllocationPlan) -> Job:
+    """Returns once its nodes are ready. It is cancelled when the command ends, unless let go before."""
+    action = "Job submit/allocate failed" if session.command == "salloc" else "Unable to allocate resources"
+    with refusals(session, action):
+        submitted = await session.hold(Submit((Submission(plan.spec),)), _KEY, _release)
+    session.process.catch_signals(CAUGHT_SIGNALS)
+    if submitted.started:
+        return submitted.started
+    if noted := session.process.recall(_KEY):
+        return msgspec.msgpack.decode(noted, type=Job)
+    job = await _wait(session, plan, submitted.ids[0])
+    if job.state != JobState.RUNNING or job.completing:
+        ended = error_text(RequestError(ErrorCode.JOB_FINISHED, ""))
+        lines = ["Job has been cancelled" if job.state == JobState.CANCELLED else f"Job ended as {job.state}"]
+        if session.command == "salloc":
+            lines.append(f"Job allocation {job.id} has been revoked.")
+        raise _ending(session, *lines, f"error: {action}: {ended}")
+    if _says_queued(plan):
+        await inform(session, plan, f"job {job.id} has been allocated resources")
+    session.process.write(Stream.STDERR, b"", _KEY, msgspec.msgpack.encode(job))
+    return job
+
+
+def keep_allocation(session: Session) -> None:
+    session.let_go(_KEY)
+
+
+async def relinquish(session: Session, job: int, status: int) -> None:
+    with contextlib.suppress(RequestError):  # it was revoked meanwhile
+        await session.call(Relinquish(job, status))
+    session.let_go(_KEY)
+
+
+def _release(submitted: Submitted) -> Cancel:
+    return cancellation(submitted.ids[0])
+
+
+def _says_queued(plan: AllocationPlan) -> bool:
+    return plan.immediate is None or plan.immediate > 1
+
+
+def _ending(session: Session, *lines: str) -> CommandError:
+    return CommandError("\n".join(f"{session.command}: {line}" for line in lines))
+
+
+async def _wait(session: Session, plan: AllocationPlan, job: int) -> Job:
+    salloc = session.command == "salloc"
+    if _says_queued(plan):
+        if salloc:
+            await inform(session, plan, f"Pending job allocation {job}")
+        await inform(session, plan, f"job {job} queued and waiting for resources")
+    try:
+        return await alongside(
+            session.call(WaitReady(JobRef(job))),
+            attend(session, job),
+            interruption(session),
+            impatience(session, plan.immediate, "Unable to allocate resources"),
+        )
+    except Interrupted:
+        revoked = f"Job allocation {job} has been revoked"
+        if salloc:
+            raise _ending(session, f"{revoked}.", "Job aborted due to signal") from None
+        raise _ending(session, revoked, f"Force Terminated JobId={job}") from None
+    except CommandError as error:
+        with contextlib.suppress(RequestError):
+            await session.call(cancellation(job))
+        if salloc:
+            error.text += f"\nsalloc: Job allocation {job} has been revoked."
+        raise
