@@ -28,6 +28,11 @@ _TEXTS = {
     ErrorCode.NODES_BUSY: "Requested nodes are busy",
     ErrorCode.SWITCH_BUSY: "Requires more ports than can be reserved",
 }
+# A job is refused in other words than a step.
+_TOO_BIG_FOR_NODES = {
+    ErrorCode.MEMORY_UNAVAILABLE: "Memory specification can not be satisfied",
+    ErrorCode.CPUS_UNAVAILABLE: "CPU count per node can not be satisfied",
+}
 
 
 def error_text(error: RequestError) -> str:
@@ -38,8 +43,7 @@ def refusal_lines(command: str, action: str, error: RequestError) -> str:
     """`COMMAND: error: ACTION: TEXT` for a job that is refused, after a line with the cause."""
     code, text = error.code, error_text(error)
     causes = [] if text == error.detail else [error.detail]
-    if code == ErrorCode.MEMORY_UNAVAILABLE:
-        # A job gets another text for this than a step does.
-        causes.append("Memory specification can not be satisfied")
+    if code in _TOO_BIG_FOR_NODES:
+        causes.append(_TOO_BIG_FOR_NODES[code])
         text = _TEXTS[ErrorCode.CONFIGURATION_UNAVAILABLE]
     return "\n".join(f"{command}: error: {line}" for line in (*causes, f"{action}: {text}"))

@@ -14,13 +14,13 @@ async def forecast(session: Session, submission: Submission) -> str:
     try:
         job = (await session.call(Submit((submission,), test_only=True))).started
     except RequestError as error:
-        raise CommandError(
-            f"{session.command}: error: {error.detail}\nallocation failure: {error_text(error)}"
-        ) from None
+        cause = f"{session.command}: error: {error.detail}"
+        raise CommandError(f"{cause}\nallocation failure: {error_text(error)}") from None
     assert job, "the dispatcher describes a job that it only tests"
     clock = Clock(session.environment)
+    start = clock(max(clock.now, job.spec.begin, job.started))
     return (
-        f"{session.command}: Job {job.id} to start at {clock(max(clock.now, job.spec.begin, job.started))} using "
+        f"{session.command}: Job {job.id} to start at {start} using "
         f"{total(job.allocation).cpus or job.requested.cpus} processors on nodes "
         f"{hostlist.compress(job.nodes) or '(null)'} in partition {job.spec.partition}\n"
     )

@@ -5,6 +5,7 @@ import re
 
 from batchyard.model.limits import MAX_ENVIRONMENT_BYTES
 from batchyard.model.process import Inheritance
+from batchyard.slurm.submit.job import OPTION_VARIABLES
 from batchyard.slurm.submit.settings import Settings
 
 # A comma within quotes is part of the value, and as in Slurm so are the quotes.
@@ -33,8 +34,14 @@ async def read_inheritance(settings: Settings, implied: dict[str, str], argument
         added["SLURM_GET_USER_ENV"] = "1"
 
     environment = session.raw_environment
-    if added or not everything:
-        kept = {n: v for n, v in session.environment.items() if everything or n.startswith("SLURM_")}
+    nested = session.command == "sbatch" and "SLURM_JOB_ID" in session.environment
+    stale = OPTION_VARIABLES & session.environment.keys() if nested else ()
+    if added or stale or not everything:
+        kept = {
+            name: value
+            for name, value in session.environment.items()
+            if (everything or name.startswith("SLURM_")) and name not in stale
+        }
         environment = os.fsencode("\0".join(f"{name}={value}" for name, value in (kept | added).items()))
     if len(environment) + arguments > MAX_ENVIRONMENT_BYTES:
         raise settings.error(f"The environment and arguments may have at most {MAX_ENVIRONMENT_BYTES} bytes")

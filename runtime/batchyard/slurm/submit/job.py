@@ -26,6 +26,12 @@ _ECHOED = {
     )
 }  # fmt: skip
 
+OPTION_VARIABLES = frozenset(
+    {*_ECHOED.values(), "SLURM_DISTRIBUTION", "SLURM_DIST_PLANESIZE", "SLURM_ARBITRARY_NODELIST"}
+    | {"SLURM_OPEN_MODE", "SLURM_EXPORT_ENV", "SLURM_GET_USER_ENV"}
+)
+"""A job that is submitted from within another must not take these from it."""
+
 
 @contextmanager
 def refusals(session: Session, action: str) -> Iterator[None]:

@@ -107,7 +107,7 @@ _COMMON = [
     _hint("--prefer=LIST", "Node features to prefer."),
     _refused("--priority=N", "use --nice"),
     _refused("--profile=TYPES", "steps are not profiled", "*_PROFILE"),
-    _works("-q --qos=NAME", "Only `normal`.", "*_QOS"),
+    _works("-q --qos=NAME", "The QOS that is recorded. None sets any limit.", "*_QOS"),
     _works("-Q --quiet", "Print only errors."),
     _refused("--reboot", "nodes are not rebooted"),
     _refused("--reservation=NAME", "there are no reservations", "*_RESERVATION"),

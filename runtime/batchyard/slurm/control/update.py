@@ -1,0 +1,188 @@
+"""scontrol update, of jobs and of nodes."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+from batchyard.model import hostlist
+from batchyard.model.environment import job_environment
+from batchyard.model.errors import RequestError
+from batchyard.model.filters import JobFilter
+from batchyard.model.job import Job, JobChange, JobState
+from batchyard.model.units import parse_minutes
+from batchyard.slurm.control.jobs import failure_lines, parse_jobs, write_file
+from batchyard.slurm.control.words import keyword
+from batchyard.slurm.errors import error_text
+from batchyard.slurm.session import CommandError, Session
+from batchyard.slurm.submit import values
+from batchyard.slurm.times import parse_time
+from batchyard.transport.requests import Failure, GetJobs, Hold, SetNodes, Update
+
+
+def _hosts(value: str) -> tuple[str, ...]:
+    return tuple(map(values.text, hostlist.expand(value)))
+
+
+def _node_count(value: str) -> int:
+    least, most = values.node_range(value)
+    if least != most:
+        raise ValueError(value)
+    return least
+
+
+# Each keyword's field of JobChange, and its reader. Times depend on the user's zone, so have none here.
+JOB_FIELDS: dict[str, tuple[str, Callable[[str], Any] | None]] = {
+    "Com|ment": ("comment", values.text),
+    "TimeL|imit": ("time_limit", parse_minutes),
+    "Ni|ce": ("nice", values.nice),
+    "CPUsPerTa|sk": ("cpus_per_task", values.positive),
+    "NumTasks": ("tasks", values.positive),
+    "Requ|eue": ("requeue", values.yes_or_no),
+    "NumNodes": ("node_count", _node_count),
+    "ReqNodes": ("node_count", _node_count),
+    "MinMemoryN|ode": ("memory_per_node", values.mebibytes),
+    "MinMemoryC|PU": ("memory_per_cpu", values.mebibytes),
+    "Pa|rtition": ("partition", values.text),
+    "Na|me": ("name", values.text),
+    "JobN|ame": ("name", values.text),
+    "WC|Key": ("wckey", values.text),
+    "Exc|NodeList": ("excluded_nodes", _hosts),
+    "NodeList": ("nodes", _hosts),
+    "ReqNodeL|ist": ("nodes", _hosts),
+    "ArrayTaskT|hrottle": ("throttle", values.number),
+    "A|ccount": ("account", values.text),
+    "D|ependency": ("dependency", values.dependency),
+    "StartTim|e": ("begin", None),
+    "El|igibleTime": ("begin", None),
+    "MailT|ype": ("mail_events", values.mail_events),
+    "MailU|ser": ("mail_user", values.text),
+}
+_SPELLINGS = {entry.replace("|", "").lower(): entry for entry in JOB_FIELDS}
+_NODE_STATES: dict[str | None, Literal["drain", "down", "resume", "undrain"]] = {
+    "drain": "drain", "down": "down", "resume": "resume", "idle": "resume", "undrain": "undrain",
+}  # fmt: skip
+_RESET = (
+    "SLURM_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NNODES", "SLURM_JOB_NUM_NODES", "SLURM_JOB_CPUS_PER_NODE",
+)  # fmt: skip
+_UNSET = ("SLURM_NPROCS", "SLURM_NTASKS", "SLURM_TASKS_PER_NODE")
+
+
+async def update(session: Session, words: list[str]) -> list[str]:
+    """Returns the lines that report failures."""
+    pairs = list(_pairs(words))
+    entities = {keyword(key, ("Job|Id", "JobN|ame", "Nod|eName")) for key, _ in pairs}
+    if entities & {"jobid", "jobname"}:
+        return await _update_jobs(session, pairs, "Job|Id" if "jobid" in entities else "JobN|ame")
+    if "nodename" in entities:
+        return await _update_nodes(session, pairs)
+    if other := keyword(pairs[0][0], ("Par|titionName", "Res|ervationName", "Step|Id", "SlurmctldD|ebug")):
+        advice = ": edit the manifest and run `scontrol reconfigure`" if other == "partitionname" else ""
+        raise CommandError(f"scontrol: error: update {pairs[0][0]} is not supported{advice}")
+    raise CommandError('No valid entity in update command\nInput line must include "NodeName" or "JobId"')
+
+
+def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:
+    """`Key=value`, `Key+=value` as `Key=+value`, and `Job 12`."""
+    rest = iter(words)
+    for word in rest:
+        key, equals, value = word.partition("=")
+        if not equals and keyword(key, ("Job|Id", "Nod|eName")):
+            value = next(rest, "")
+        elif not equals and not keyword(key, ["Ni|ce"]):
+            raise CommandError(f"Invalid input: {word}\nRequest aborted")
+        yield (key[:-1], key[-1] + value) if key.endswith(("+", "-")) else (key, value)
+
+
+def _unsupported(key: str, value: str) -> CommandError:
+    return CommandError(f"Update of this parameter is not supported: {key}={value}\nRequest aborted")
+
+
+def _job_field(session: Session, key: str, value: str) -> tuple[str, Any]:
+    name = keyword(key, JOB_FIELDS)
+    if name is None:
+        raise _unsupported(key, value)
+    field, read = JOB_FIELDS[_SPELLINGS[name]]
+    try:
+        if field == "time_limit" and value.startswith(("+", "-")):
+            return "time_limit_increase", int(value[0] + "1") * parse_minutes(value[1:])
+        return field, read(value) if read else parse_time(value, session.environment)
+    except ValueError:
+        raise CommandError(f"scontrol: error: Invalid {_SPELLINGS[name].replace('|', '')} value") from None
+
+
+async def _update_jobs(session: Session, pairs: list[tuple[str, str]], selector: str) -> list[str]:
+    subject = next(value for key, value in reversed(pairs) if keyword(key, [selector]))
+    refs, failures = parse_jobs([subject]) if selector == "Job|Id" else ((), [])
+    if failures:
+        return failure_lines(failures)
+    uids: tuple[int, ...] = ()
+    fields: dict[str, Any] = {}
+    hold = False
+    try:
+        for key, value in pairs:
+            if keyword(key, ["Pr|iority"]) and value == "0":
+                hold = True
+            elif keyword(key, ["User|Id"]):
+                uid = await session.user_id(value)
+                if uid is None:
+                    raise CommandError(f"Invalid UserID: {value}")
+                uids = (uid,)
+            elif not keyword(key, [selector]):
+                fields.update([_job_field(session, key, value)])
+    except RequestError as error:
+        return failure_lines([Failure(error.code, error.detail, subject)])
+    if not fields and not hold:
+        raise CommandError("No changes specified")
+    selection = JobFilter(refs, uids, names=() if refs else (values.text(subject),))
+    if fields:
+        outcome = await session.call(Update(selection, JobChange(**fields)))
+        failures += outcome.failures
+        if not refs and not outcome.affected and not failures:
+            return [f'Job name "{subject}" not found']
+    if hold and not failures:
+        failures += (await session.call(Hold(selection))).failures
+    inside = session.environment.keys() & {"SLURM_JOB_ID", "SLURM_JOBID"}
+    if inside and fields.keys() & {"node_count", "nodes"} and not failures:
+        for job in (await session.call(GetJobs(selection))).jobs:
+            if job.state == JobState.RUNNING:
+                await _write_resize_scripts(session, job)
+    return failure_lines(failures)
+
+
+async def _write_resize_scripts(session: Session, job: Job) -> None:
+    variables = job_environment(job, await session.cluster_name())
+    stem = f"slurm_job_{job.id}_resize"
+    for suffix, reset, unset in ("sh", 'export {}="{}"\n', "unset"), ("csh", 'setenv {} "{}"\n', "unsetenv"):
+        lines = [reset.format(name, variables[name]) for name in _RESET if name in session.environment]
+        lines += [f"{unset} {name}\n" for name in _UNSET]
+        await write_file(session, f"{stem}.{suffix}", "".join(lines).encode(), 0o700)
+    session.out(
+        "To reset Slurm environment variables, execute\n"
+        f"  For bash or sh shells:  . ./{stem}.sh\n"
+        f"  For csh shells:         source ./{stem}.csh\n"
+    )
+
+
+async def _update_nodes(session: Session, pairs: list[tuple[str, str]]) -> list[str]:
+    given = {}
+    for key, value in pairs:
+        name = keyword(key, ("Nod|eName", "S|tate", "R|eason"))
+        if name is None:
+            raise _unsupported(key, value)
+        given[name] = value
+    if len(given) == 1:
+        raise CommandError("No changes specified")
+    state = _NODE_STATES.get(
+        keyword(given.get("state", ""), ("dra|in", "dow|n", "res|ume", "idl|e", "und|rain"))
+    )
+    if state is None and "state" in given:
+        raise CommandError(
+            f"Invalid input: state={given['state']}\nRequest aborted\nValid states are: DOWN DRAIN IDLE RESUME UNDRAIN"
+        )
+    reason = values.text(given.get("reason", "").strip('"'))
+    if state in ("drain", "down") and not reason:
+        raise CommandError("You must specify a reason when DOWNING or DRAINING a node. Request denied")
+    try:
+        await session.call(SetNodes(_hosts(given["nodename"]), state, reason))
+    except RequestError as error:
+        return [f"slurm_update error: {error_text(error)}"]
+    return []
