@@ -1,0 +1,135 @@
+"""The node's settings: from its command line, and from the dispatcher."""
+
+import logging
+import os
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from batchyard.containers.protocol import VERSION, JobRecord, Plugins
+from batchyard.containers.shepherd.plan import SCRATCH_PREFIX
+from batchyard.containers.toolkit import toolkit
+from batchyard.model.job import Job
+from batchyard.model.node import Address
+from batchyard.model.record import Record
+from batchyard.plugins import registry
+from batchyard.plugins.container.interface import ContainerPlugin, ContainerSpec, Unavailable
+from batchyard.plugins.switch.facade import NodeSwitch
+from batchyard.transport.daemon import ConfigurationError
+from batchyard.transport.orders import Configure
+
+log = logging.getLogger(__name__)
+_BEST_FIRST = ("cray", "cgroup", "process")
+
+
+class Options(Record, frozen=True):
+    node: str
+    spool: str
+    tls: Path
+    dispatcher: str
+    listen: Address
+    advertise: str | None = None
+    cpus: tuple[int, ...] | None = None
+    commands: str | None = None
+
+
+class Remembered(Record, frozen=True):
+    """What a restarted service needs while the dispatcher is away."""
+
+    version: int
+    spool_id: str
+    epoch: int = 0
+    port: int = 0
+    configure: Configure | None = None
+    witnesses: dict[str, Address] = msgspec.field(default_factory=dict)
+
+
+_prepared: dict[Plugins, str] = {}
+
+
+def prepare(plugins: Plugins) -> str:
+    """Readies a container plugin, once, and returns its description. Raises Unavailable."""
+    key = replace(plugins, debug=(), switches=(), switch_options=())
+    if key not in _prepared:
+        tools = toolkit(plugins)
+        try:
+            _prepared[key] = tools.call(tools.container.prepare)
+        except OSError as error:
+            raise Unavailable(str(error)) from error
+    return _prepared[key]
+
+
+def release_plugins() -> None:
+    for plugins in _prepared:
+        try:
+            toolkit(plugins).container.release()
+        except OSError as error:
+            log.warning("cannot release the container plugin: %s", error)
+
+
+def _choose_plugins(options: Options, configure: Configure) -> Plugins:
+    wanted, reasons = configure.containers, []
+    switches = NodeSwitch.resolve(configure.switch)
+    for name in _BEST_FIRST if wanted.plugin == "auto" else (wanted.plugin,):
+        plugin = registry.load("container", name, ContainerPlugin)
+        plugins = Plugins(
+            options.node,
+            f"{plugin.__module__}:{plugin.__name__}",
+            f"{options.spool}/plugins/{name}",
+            tuple(wanted.options.items()),
+            switches,
+            tuple(configure.switch.options.items()),
+            wanted.debug,
+        )
+        try:
+            prepare(plugins)
+        except Unavailable as error:
+            reasons.append(f"{name}: {error}")
+        else:
+            log.info("containers: %s", "; passed over ".join([prepare(plugins), *reasons]))
+            return plugins
+    raise ConfigurationError(f"no container plugin can be used here: {'; '.join(reasons)}")
+
+
+class Settings:
+    """Raises ConfigurationError."""
+
+    def __init__(self, options: Options, configure: Configure) -> None:
+        self.options = options
+        self.configure = configure
+        self.timeouts = configure.timeouts
+        self._usable = tuple(sorted(os.sched_getaffinity(0)))
+        self._cpus = self._usable if options.cpus is None else options.cpus
+        if len(self._cpus) < configure.node_set.cpus:
+            log.info(
+                "jobs are not confined: the node's %d CPUs do not each have a host CPU",
+                configure.node_set.cpus,
+            )
+            self._cpus = ()
+        try:
+            self.plugins = _choose_plugins(options, configure)
+        except registry.PluginError as error:
+            raise ConfigurationError(str(error)) from error
+
+    def host_cpus(self, indexes: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(self._cpus[index] for index in indexes if index < len(self._cpus))
+
+    def record(self, job: Job) -> JobRecord:
+        containers, node_set = self.configure.containers, self.configure.node_set
+        share = next(share for share in job.allocation + job.dropped if share.node == self.options.node)
+        cpus = self.host_cpus(share.cpus)
+        denied = tuple(path for index, path in enumerate(node_set.gpu_files) if index not in share.gpus)
+        return JobRecord(
+            VERSION,
+            job,
+            self.configure.cluster,
+            self.plugins,
+            ContainerSpec(
+                job.id, job.attempt, job.owner.uid, share.memory, () if cpus == self._usable else cpus, denied
+            ),
+            os.path.join(containers.tmp_dir, SCRATCH_PREFIX.format(job.id) + os.urandom(5).hex()),
+            share.gpus if node_set.gpus else None,
+            containers.prolog,
+            containers.epilog,
+        )

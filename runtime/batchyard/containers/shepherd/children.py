@@ -1,0 +1,63 @@
+"""Forking and reaping, and the means by which a child says why it could not start."""
+
+import ctypes
+import mmap
+import os
+import resource
+from collections.abc import Callable
+
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None, use_errno=True).prctl
+
+Exit = tuple[int, int, resource.struct_rusage]
+
+
+class LaunchError(Exception):
+    """The user's tasks cannot start, through no fault of the node's."""
+
+
+def become_subreaper() -> None:
+    if _prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))):
+        raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def reap() -> tuple[list[Exit], bool]:
+    """The children that have exited, and whether any remain. A subreaper with none has no descendant."""
+    exits = []
+    try:
+        while (child := os.wait4(-1, os.WNOHANG))[0]:
+            exits.append(child)
+    except ChildProcessError:
+        return exits, False
+    return exits, True
+
+
+class Complaint:
+    """A page shared with forked children until they exec. Unlike a pipe, it costs nothing when unused."""
+
+    def __init__(self) -> None:
+        self._page = mmap.mmap(-1, mmap.PAGESIZE)
+
+    def make(self, text: str) -> None:
+        self._page[:] = text.encode(errors="replace")[: mmap.PAGESIZE - 1].ljust(mmap.PAGESIZE, b"\0")
+
+    def take(self) -> str:
+        if not self._page[0]:
+            return ""
+        text = self._page[:].partition(b"\0")[0].decode(errors="replace")
+        self._page[0] = 0
+        return text
+
+
+def fork(complaint: Complaint, work: Callable[[], None]) -> int:
+    """Runs `work` in a child, which never comes back."""
+    pid = os.fork()
+    if pid:
+        return pid
+    try:
+        work()
+        os._exit(0)
+    except BaseException as error:
+        complaint.make(str(error) or repr(error))
+    finally:
+        os._exit(1)

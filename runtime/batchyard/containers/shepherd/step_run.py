@@ -1,0 +1,297 @@
+"""One step on one node, from its claim to its end."""
+
+import os
+import signal
+import time
+from functools import partial
+from posixpath import join
+from typing import Literal
+
+from msgspec.structs import replace
+
+from batchyard.containers.protocol import Deliver, Ended, Launch, Renewed, Stop, ToShepherd
+from batchyard.containers.shepherd import notices
+from batchyard.containers.shepherd.children import Exit, LaunchError
+from batchyard.containers.shepherd.flock import Flock
+from batchyard.containers.shepherd.meter import Meter
+from batchyard.containers.shepherd.output import be_scribe
+from batchyard.containers.shepherd.plan import Plan
+from batchyard.containers.shepherd.run import Host, Run
+from batchyard.containers.shepherd.task import Task, append_notice, become_task, error_line
+from batchyard.containers.shepherd.wiring import Wiring
+from batchyard.containers.toolkit import log_line, toolkit
+from batchyard.model.step import TaskLaunch, step_name, worst_status
+from batchyard.plugins.container.interface import StepContainer
+from batchyard.transport import streams
+from batchyard.transport.orders import StepEnded, TaskFailed
+
+_SCRIPT_NOT_LAUNCHED = 53
+"""The status that Slurm records, as exit code 0:53."""
+_TASK_NOT_LAUNCHED = 1 << 8
+_NOTICE_SECONDS = 1
+_ABSENT_SRUN_SECONDS = 3
+_TASKS_PER_TURN = 64
+
+
+class StepRun(Run):
+    def __init__(self, host: Host, launch: Launch) -> None:
+        super().__init__(host, launch)
+        assert launch.step
+        self._step = step = launch.step
+        self._tools = toolkit(launch.record.plugins)
+        self._plan = plan = Plan(launch, step)
+        self._switch = self._tools.switch.step(self.job, step)
+        self._meter = Meter(plan.node, plan.share.ranks)
+        self._flock = Flock(host, self._tools, self._meter)
+        self._wiring = launch.tasks and Wiring(
+            host, step, launch.tasks, self.job.owner, plan.node, self._fail
+        )
+        self._early: list[ToShepherd] | None = []
+        """What arrives before the tasks have been started."""
+        self._delivered: set[str] = set()
+        self._stop: Stop | None = None
+        self._killing = False
+        self._unreported = set(plan.share.ranks)
+        self._epilogs: dict[int, Task] = {}
+        self._scribes_dismissal: int | None = None
+        self._error_file: str | None = None
+        self._notice_writer = 0
+        self._status = 0
+        self._cause: Literal["exited", "stopped", "launch_failed", "lost"] = "exited"
+        self._fault = ""
+
+    def execute(self) -> Ended:
+        flock = self._flock
+        if self._may_start():
+            self._start()
+        early, self._early = self._early or [], None
+        for message in early:
+            self.received(message)
+        self.loop.until(lambda: not flock.tasks or self._killing)
+        if self._scribes_dismissal is not None:
+            os.close(self._scribes_dismissal)
+        self.loop.until(lambda: not flock.helpers or self._killing)
+        self.kill_and_wait()
+        self.loop.cancel(self._terminate, self._begin_killing)
+        if flock.check_memory():
+            self._notify(notices.out_of_memory(self._step))
+            self.loop.until(lambda: not flock.helpers, _NOTICE_SECONDS)
+            self.kill_and_wait()
+        unstarted = self._cause == "lost"
+        self._clean_up()
+        if self._unreported:
+            self._on_tasks_exited(
+                list(self._unreported), signal.SIGTERM if self._stop else _TASK_NOT_LAUNCHED
+            )
+        ended = int(time.time())
+        self._see_srun_off()
+        cause = "out_of_memory" if flock.out_of_memory and self._cause == "exited" else self._cause
+        report = StepEnded(*self.key, ended, self._status, cause, self._meter.usage([]))
+        return Ended(report, self._fault, unstarted)
+
+    def _may_start(self) -> bool:
+        self.loop.until(lambda: not self._flock.frozen or self._stop)
+        return not self._stop
+
+    def _start(self) -> None:
+        launch, plan = self.launch, self._plan
+        try:
+            attach = self._tools.container.attach
+            container = self._tools.call(attach, launch.record.container, launch.number, plan.share.memory)
+            self._flock.watch(container)
+            self._switch.set_up()
+            if launch.work:
+                self.host.spool.add_script(*self.key[:2], launch.work.text, self.job.owner)
+                script = plan.script(self.host.spool.script_path(*self.key[:2]), container.hides_devices)
+                self._error_file = str(script.stderr)
+                self._start_task(container, script, 0)
+        except OSError as error:
+            self._cause = "lost"
+            self._fault = f"Cannot start step {self.job.id}.{step_name(launch.number)}: {error}"
+            self._tell_srun(f"{plan.node}: {self._fault}")
+            return
+        try:
+            if launch.tasks and self._wiring:
+                self._start_tasks(container, launch.tasks, self._wiring)
+        except (LaunchError, OSError) as error:
+            self._on_launch_failure(str(error))
+
+    def _start_tasks(self, container: StepContainer, launch: TaskLaunch, wiring: Wiring) -> None:
+        tasks = list(self._plan.tasks(launch, container.hides_devices))
+        self._error_file = tasks[0].stderr if isinstance(tasks[0].stderr, str) else None
+        wiring.find_shared_files(tasks)
+        for local_rank, task in enumerate(tasks):
+            if local_rank % _TASKS_PER_TURN == _TASKS_PER_TURN - 1:
+                self.loop.turn(0)
+                if not self._may_start() or self._killing:
+                    break
+            try:
+                wiring.connect(task)
+                self._start_task(container, task, local_rank)
+            finally:
+                wiring.forked()
+            if launch.task_epilog:
+                program = os.fsencode(join(launch.workdir, launch.task_epilog))
+                self._epilogs[task.rank] = Task(task.rank, [program], task.environment, cpus=task.cpus)
+        if wiring.for_scribe:
+            dismissal, self._scribes_dismissal = os.pipe()
+            self._flock.helpers.add(
+                self.fork(partial(be_scribe, self._plan.context, wiring.for_scribe, dismissal))
+            )
+            os.close(dismissal)
+            wiring.release_scribes_pipes()
+
+    def _start_task(self, container: StepContainer, task: Task, local_rank: int) -> None:
+        self._switch.attach(task.environment, task.rank, local_rank)
+        pid = self.fork(partial(become_task, container.enter, self._plan.context, task))
+        self._flock.tasks[pid] = task.rank
+
+    def _start_epilog(self, task: Task) -> None:
+        if self._flock.container and not self._killing:
+            context = replace(self._plan.context, prolog=None)
+            try:
+                self._flock.helpers.add(
+                    self.fork(partial(become_task, self._flock.container.enter, context, task))
+                )
+            except OSError as error:
+                self._tell_srun(f"cannot run the task epilog: {error}")
+
+    def exited(self, exits: list[Exit]) -> None:
+        flock, by_status = self._flock, dict[int, list[int]]()
+        for pid, status, used in exits:
+            if pid in flock.helpers:
+                flock.helpers.remove(pid)
+                if pid == self._notice_writer and self._stop:
+                    self._terminate()
+                continue
+            rank = flock.tasks.pop(pid, None)
+            self._meter.reaped(rank, used)
+            if rank is not None:
+                by_status.setdefault(status, []).append(rank)
+        if complaint := self.host.complaint.take():
+            self._on_launch_failure(complaint)
+        for status, ranks in by_status.items():
+            self._on_tasks_exited(ranks, status)
+
+    def _on_tasks_exited(self, ranks: list[int], status: int) -> None:
+        self._unreported.difference_update(ranks)
+        if self._cause == "launch_failed":
+            status = _TASK_NOT_LAUNCHED if self._wiring else _SCRIPT_NOT_LAUNCHED
+        self._status = worst_status(self._status, status)
+        if not self._wiring:
+            return
+        for rank in ranks:
+            self._wiring.exited(rank)
+            if rank in self._epilogs:
+                self._start_epilog(self._epilogs.pop(rank))
+        self._wiring.channel.exited(ranks, status, bool(status) and self._flock.check_memory())
+        if status and self._step.spec.kill_on_bad_exit:
+            self._fail()
+
+    def _fail(self) -> None:
+        if not self._stop:
+            self.report(TaskFailed(*self.key))
+
+    def _on_launch_failure(self, reason: str) -> None:
+        if self._cause == "exited":
+            self._cause = "launch_failed"
+            self._status = _TASK_NOT_LAUNCHED
+        if self._wiring:
+            self._tell_srun(reason)
+            self._fail()  # tasks on other nodes may be waiting for these
+        else:
+            self._status = _SCRIPT_NOT_LAUNCHED
+            log_line("WARNING", f"job {self.job.id} could not be launched: {reason!r}")
+        self._killing = True
+
+    def received(self, message: ToShepherd) -> None:
+        if isinstance(message, Stop):
+            self._on_stop(message)
+        elif isinstance(message, Renewed):
+            if not (self._stop and self._stop.stale):
+                self._flock.renewed()
+        elif self._early is not None:
+            self._early.append(message)
+        elif isinstance(message, Deliver):
+            if message.id not in self._delivered:
+                self._delivered.add(message.id)
+                self._flock.signal(message.signal, message.shell_only)
+        elif isinstance(message, streams.SignalTasks):
+            self._flock.signal(message.signal)
+        elif isinstance(message, streams.Measure):
+            usage = self._meter.usage(self._flock.sample())
+            self.host.send(streams.Measured(message.channel, usage, tuple(self._flock.tasks)))
+        elif self._wiring:
+            self._wiring.received(message)
+
+    def service_gone(self) -> None:
+        self.received(streams.Detach(0))
+
+    def _on_stop(self, stop: Stop) -> None:
+        earlier = self._stop
+        if earlier and earlier.stale:
+            return
+        self._stop = stop
+        if self._wiring and (stop.abandoned or stop.stale):
+            self._wiring.channel.abandon()
+        if self._unreported and self._cause == "exited":
+            self._cause = "stopped"
+        if stop.stale or (earlier and stop.at_once):
+            self._begin_killing()
+        elif not earlier:
+            if self._flock.tasks and self._plan.node_index == 0:
+                self._notify(notices.cancelled(self._step, self._plan.node, stop.why))
+            self.loop.later(_NOTICE_SECONDS if self._notice_writer else 0, self._terminate)
+
+    def _terminate(self) -> None:
+        """Follows the notice, so that it comes before whatever the tasks say as they end."""
+        assert self._stop
+        self._notice_writer = 0
+        self.loop.cancel(self._terminate)
+        if not self._stop.at_once:
+            self._flock.signal(signal.SIGCONT)
+            self._flock.signal(signal.SIGTERM)
+        self.loop.later(0 if self._stop.at_once else self.launch.timeouts.kill_wait, self._begin_killing)
+
+    def _begin_killing(self) -> None:
+        self._killing = True
+
+    def kill(self) -> None:
+        self._flock.kill()
+
+    def _notify(self, text: str) -> None:
+        if not self._error_file:
+            self._tell_srun(text)
+        elif not self._flock.frozen and not (self._stop and self._stop.stale):
+            try:
+                self._notice_writer = self.fork(
+                    partial(append_notice, self._plan.context, self._error_file, text)
+                )
+                self._flock.helpers.add(self._notice_writer)
+            except OSError as error:
+                log_line("WARNING", f"job {self.job.id}: cannot write {text!r}: {error}")
+
+    def _tell_srun(self, text: str) -> None:
+        if self._wiring:
+            self._wiring.channel.output(True, error_line(text))
+
+    def _clean_up(self) -> None:
+        for release in (self._flock.close, self._switch.clean_up):
+            try:
+                release()
+            except OSError as error:
+                self._fault = f"Cannot clean up after job {self.job.id}: {error}"
+
+    def _see_srun_off(self) -> None:
+        """Waits for srun to take everything: for good, unless the step has been told to stop."""
+        if self._wiring:
+            channel, timeouts = self._wiring.channel, self.launch.timeouts
+            self._wiring.close()
+            channel.finished(self._cause == "stopped")
+            while not self.loop.until(lambda: not channel.unacknowledged, 0.25):
+                patience = (
+                    max(timeouts.kill_wait, timeouts.message) if channel.attached else _ABSENT_SRUN_SECONDS
+                )
+                if self._stop and time.monotonic() - channel.last_change > patience:
+                    break
+        self.loop.cancel(self._terminate, self._begin_killing)

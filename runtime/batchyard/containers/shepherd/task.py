@@ -1,0 +1,241 @@
+"""What a forked child does to become a user's task. All that may hang or is the user's happens here.
+
+Each page that a child writes to is copied, so the usual path does as little as it can.
+"""
+
+import errno
+import fcntl
+import os
+import pwd
+import resource
+import signal
+import termios
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+import msgspec
+
+from batchyard.containers.shepherd.children import LaunchError
+from batchyard.containers.spool import write_all
+from batchyard.model.process import Identity
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+ERROR_PREFIX = "slurmstepd: error: "
+"""Tools look for this in a job's output."""
+PMI_DESCRIPTOR = 3
+
+_LOGIN_SECONDS = 120
+_LOGIN_MARK = b"\0BATCHYARD_ENVIRONMENT\0"
+_LOGIN_COMMAND = r"/usr/bin/printf '\0BATCHYARD_ENVIRONMENT\0'; /usr/bin/env -0"
+
+Environment = dict[bytes, bytes]
+Stream = int | str
+"""An open descriptor, or a path for the user to open."""
+
+
+class Context(msgspec.Struct, gc=False):
+    """What all of a step's tasks share."""
+
+    owner: Identity
+    workdir: str
+    umask: int
+    limits: list[tuple[int, tuple[int, int]]]
+    truncate: bool
+    login: bool
+    commands: bytes
+    prolog: str | None = None
+
+
+class Task(msgspec.Struct, gc=False):
+    rank: int
+    argv: list[bytes]
+    environment: Environment
+    stdin: Stream = 0
+    stdout: Stream = 0
+    stderr: Stream = 0
+    """A shepherd's descriptor 0 is /dev/null."""
+    cpus: tuple[int, ...] = ()
+    pmi: int | None = None
+    terminal: bool = False
+    greeting: str = ""
+    """Written to its standard error before it starts."""
+
+
+def error_line(text: str) -> bytes:
+    return f"{ERROR_PREFIX}{text}\n".encode(errors="replace")
+
+
+def become_user(context: Context) -> None:
+    owner = context.owner
+    if os.geteuid() == 0:
+        # A user namespace may forbid it, which is harmless only where no user is being changed.
+        with suppress(*(() if owner.uid else (PermissionError,))):
+            os.setgroups(owner.groups)
+        os.setresgid(owner.gid, owner.gid, owner.gid)
+        os.setresuid(owner.uid, owner.uid, owner.uid)
+    elif owner.uid != os.geteuid():
+        raise LaunchError(f"this node's service is unprivileged, and cannot run jobs of {owner.user}")
+    os.umask(context.umask)
+
+
+def open_output(path: str, truncate: bool) -> int:
+    """Always appending, so that processes which share a file do not overwrite each other."""
+    return _open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_TRUNC * truncate)
+
+
+def _open(path: str, flags: int) -> int:
+    try:
+        return os.open(path, flags | os.O_NOCTTY, 0o666)
+    except OSError as error:
+        raise LaunchError(f"Could not open {path}: {error.strerror}") from None
+
+
+def append_notice(context: Context, path: str, text: str) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    become_user(context)
+    with suppress(OSError):
+        write_all(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOCTTY | os.O_NONBLOCK), error_line(text))
+
+
+def become_task(enter: Callable[[], None], context: Context, task: Task) -> NoReturn:
+    enter()
+    if task.cpus:
+        os.sched_setaffinity(0, task.cpus)
+    if task.terminal:
+        os.setsid()
+        fcntl.ioctl(int(task.stdin), termios.TIOCSCTTY, 0)
+    else:
+        os.setpgid(0, 0)
+    become_user(context)
+    _connect_streams(task, context.truncate)
+    try:
+        os.chdir(context.workdir)
+    except OSError as error:
+        _warn(f"couldn't chdir to `{context.workdir}': {error.strerror}: going to /tmp instead")
+        os.chdir("/tmp")
+    environment = task.environment
+    if context.login:
+        environment = _login_environment(context.owner) | environment
+        offer_commands(environment, context.commands)
+    environment[b"SLURM_TASK_PID"] = b"%d" % os.getpid()
+    if task.greeting:
+        os.write(2, task.greeting.encode())
+    if context.prolog:
+        _run_prolog(context.prolog, environment)
+    if task.pmi is not None:
+        os.dup2(task.pmi, PMI_DESCRIPTOR)
+        os.set_inheritable(PMI_DESCRIPTOR, True)
+    for kind, limits in context.limits:
+        resource.setrlimit(kind, limits)
+    _execute(task.argv, environment)
+
+
+def offer_commands(environment: Environment, commands: bytes) -> None:
+    path = environment.get(b"PATH", SYSTEM_PATH.encode())
+    if commands and commands not in path.split(b":"):
+        environment[b"PATH"] = commands + b":" + path
+
+
+def _connect_streams(task: Task, truncate: bool) -> None:
+    stdin, stdout, stderr = task.stdin, task.stdout, task.stderr
+    shared = stderr == stdout
+    if isinstance(stdin, str):
+        stdin = _open(stdin, os.O_RDONLY)
+    if isinstance(stdout, str):
+        stdout = open_output(stdout, truncate)
+    if isinstance(stderr, str):
+        stderr = stdout if shared else open_output(stderr, truncate)
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
+    os.dup2(stdin, 0)
+
+
+def _warn(text: str) -> None:
+    with suppress(OSError):
+        os.write(2, error_line(text))
+
+
+def _execute(argv: list[bytes], environment: Environment) -> NoReturn:
+    """As Slurm does, a failure exits with its errno, and a program may lie in the working directory."""
+    name = argv[0]
+    folders = [b""] if b"/" in name else [*environment.get(b"PATH", os.defpath.encode()).split(b":"), b"."]
+    code, subject = errno.ENOENT, os.fsdecode(name)
+    for folder in folders:
+        path = folder + b"/" + name if folder else name
+        # Looking first spares converting the environment once for each folder.
+        if folder and not os.access(path, os.F_OK):
+            continue
+        try:
+            os.execve(path, argv, environment)
+        except OSError as error:
+            code = error.errno or code
+            if code == errno.ENOENT and (interpreter := _interpreter(path)):
+                subject = f"bad interpreter({interpreter})"
+    _warn(f"execve(): {subject}: {os.strerror(code)}")
+    os._exit(code)
+
+
+def _interpreter(path: bytes) -> str:
+    with suppress(OSError), open(path, "rb") as script:
+        line = script.readline(256)
+        if line.startswith(b"#!"):
+            return os.fsdecode(line[2:].strip(b" \n")).replace("\r", "\\r")
+    return ""
+
+
+def _capture(argv: list[str], environment: Environment, seconds: float | None = None) -> bytes | None:
+    """A program's output, or None if it fails. With `seconds`, it is also kept quiet."""
+    # A file and not a pipe, which a daemon that the program starts would hold open.
+    output = os.memfd_create("output")
+    actions: list[tuple[int, ...] | tuple[int, int, str, int, int]] = [
+        (os.POSIX_SPAWN_DUP2, output, 1),
+        *((os.POSIX_SPAWN_OPEN, n, os.devnull, os.O_RDWR, 0) for n in ((0, 2) if seconds else (0,))),
+    ]
+    try:
+        pid = os.posix_spawn(argv[0], argv, environment, file_actions=actions)
+    except OSError as error:
+        _warn(f"cannot run {argv[0]}: {error.strerror}")
+        return None
+    deadline = time.monotonic() + (seconds or 0)
+    while not (child := os.waitpid(pid, os.WNOHANG if seconds else 0))[0]:
+        if time.monotonic() > deadline:
+            os.kill(pid, signal.SIGKILL)
+        time.sleep(0.002)
+    return None if child[1] else os.pread(output, os.fstat(output).st_size, 0)
+
+
+def _login_environment(owner: Identity) -> Environment:
+    try:
+        account = pwd.getpwuid(owner.uid)
+        home, shell = account.pw_dir, account.pw_shell or "/bin/sh"
+    except KeyError:
+        home, shell = "/", "/bin/sh"
+    basics = {"HOME": home, "SHELL": shell, "USER": owner.user, "LOGNAME": owner.user, "PATH": SYSTEM_PATH}
+    environment = {os.fsencode(name): os.fsencode(value) for name, value in basics.items()}
+    # csh takes -l only as its sole argument, and reads its own start-up files anyway.
+    login = [] if shell.endswith("csh") else ["-l"]
+    output = _capture([shell, *login, "-c", _LOGIN_COMMAND], environment, _LOGIN_SECONDS)
+    if output is None or _LOGIN_MARK not in output:
+        _warn(f"cannot get the login environment from {shell}: going on without it")
+        return environment
+    entries = (entry.partition(b"=") for entry in output.partition(_LOGIN_MARK)[2].split(b"\0"))
+    return {name: value for name, equals, value in entries if name and equals}
+
+
+def _run_prolog(path: str, environment: Environment) -> None:
+    output = _capture([path], environment)
+    if output is None:
+        _warn("--task-prolog failed status=1")
+        os._exit(1)
+    for line in output.splitlines():
+        verb, _, rest = line.lstrip().partition(b" ")
+        if verb == b"export":
+            name, equals, value = rest.partition(b"=")
+            if equals and name.strip():
+                environment[name.strip()] = value
+        elif verb == b"unset":
+            environment.pop(rest.strip(), None)
+        elif verb == b"print":
+            write_all(1, rest + b"\n")
