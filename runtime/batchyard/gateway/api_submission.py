@@ -15,7 +15,7 @@ from batchyard.gateway.typed import call
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.limits import MAX_JOBS_PER_REQUEST, MAX_REQUEST_BYTES
 from batchyard.slurm.session import CommandError, Session
-from batchyard.slurm.submit.sbatch import _read_submission as read_submission
+from batchyard.slurm.submit.sbatch import read_submission
 from batchyard.slurm.submit.settings import Settings
 from batchyard.transport.requests import GetCluster, Reply, Request, Submission
 

@@ -54,16 +54,16 @@ VERBS: dict[str, tuple[int, int | None, str, str]] = {
         1,
         2,
         "ENTITY [NAME]",
-        "`job`, `step`, `node`, `partition`, `config`, `hostnames`, `hostlist`...",
+        "`job`, `step`, `node`, `partition`, `config`, `hostnames`, `hostlist`.",
     ),
     "rec|onfigure": (0, 0, "", "Read the manifest again."),
     "pin|g": (0, 0, "", "Say whether the dispatcher answers."),
     "vers|ion": (0, 0, "", "Show the version of Slurm that this command follows."),
 }
 REFUSED_VERBS = (
-    "abort", "cancel_reboot", "co|mpleting", "cr|eate", "del|ete", "errnumstr", "fsdampeningfactor", "l|istpids",
-    "n|otify", "pid|info", "reb|oot", "res|ume", "schedloglevel", "setdebug", "setdebugflags", "shutdown",
-    "su|spend", "takeover", "token", "top",
+    "abort", "cancel_reboot", "co|mpleting", "cr|eate", "del|ete", "errnumstr", "fsdampeningfactor",
+    "l|istpids", "n|otify", "pid|info", "reb|oot", "res|ume", "schedloglevel", "setdebug", "setdebugflags",
+    "shutdown", "su|spend", "takeover", "token", "top",
 )  # fmt: skip
 _ARITY = {entry.replace("|", ""): (least, most) for entry, (least, most, _, _) in VERBS.items()}
 _ENTITIES = {

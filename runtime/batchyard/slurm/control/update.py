@@ -176,7 +176,8 @@ async def _update_nodes(session: Session, pairs: list[tuple[str, str]]) -> list[
     )
     if state is None and "state" in given:
         raise CommandError(
-            f"Invalid input: state={given['state']}\nRequest aborted\nValid states are: DOWN DRAIN IDLE RESUME UNDRAIN"
+            f"Invalid input: state={given['state']}\nRequest aborted\n"
+            "Valid states are: DOWN DRAIN IDLE RESUME UNDRAIN"
         )
     reason = values.text(given.get("reason", "").strip('"'))
     if state in ("drain", "down") and not reason:

@@ -21,7 +21,7 @@ _WRAPPER = b"#!/bin/sh\n# This script was created by sbatch --wrap.\n\n%b\n"
 async def run(session: Session) -> int:
     settings = Settings(session)
     with refusals(session, "Batch job submission failed"):
-        submission = await _read_submission(settings)
+        submission = await read_submission(settings)
         if submission is None:
             return 0
         if "test-only" in settings:
@@ -39,7 +39,7 @@ async def run(session: Session) -> int:
     return max(map(_exit_code, (await session.call(WaitEnded((JobRef(job),)))).jobs), default=1)
 
 
-async def _read_submission(settings: Settings) -> Submission | None:
+async def read_submission(settings: Settings) -> Submission | None:
     session = settings.session
     found, operands = SBATCH.parse(session.arguments, stop_at_operand=True)
     if SBATCH.answer(session, found):

@@ -85,7 +85,7 @@ def _likely_cause(found: list[tuple[str, str]], stray: str) -> list[str]:
 
 def _split(line: str, words: list[str]) -> None:
     """Like a shell, except that a # within a word starts a comment too."""
-    word = None
+    word: list[str] | None = None
     for piece in _PIECE.finditer(line):
         if piece["comment"] or len(words) > _MAX_DIRECTIVE_WORDS:
             break
