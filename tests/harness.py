@@ -132,7 +132,7 @@ class Cluster:
         try:
             self.down()
         finally:
-            self._undertaker.communicate(b"done\n")
+            self._undertaker.communicate("done\n")
             shutil.rmtree(self.root, ignore_errors=True)
 
     def reset(self):

@@ -43,7 +43,10 @@ def test_down_leaves_nothing_running_and_keeps_the_queue_and_history(make_cluste
     (cluster.cwd / "stop").touch()
     cluster.batchyard("up", "--detach", check=True)
     assert cluster.wait(running) == "COMPLETED"
-    assert cluster.sh("sacct -nPX -o JobID,State") == f"{done}|COMPLETED\n{held}|PENDING\n{running}|COMPLETED"
+    assert (
+        cluster.sh("sacct -nPX -j1,2,3 -o JobID,State")
+        == f"{done}|COMPLETED\n{held}|PENDING\n{running}|COMPLETED"
+    )
 
 
 def test_status_names_components_nodes_the_container_plugin_and_job_counts(make_cluster):

@@ -109,6 +109,8 @@ class Launcher:
             if not detach:
                 processes.end_with_parent()
 
+        # The daemons of a supervisor that was killed make way for new ones. Their jobs go on.
+        processes.stop(PidFile.all_in(self._folder.run))
         with self._folder.log(SUPERVISOR).open("ab") as output:
             self.child = subprocess.Popen(
                 processes.module_command("cli.supervisor", self._folder.path),

@@ -69,12 +69,9 @@ class Supervisor:
         self._stop_everything()
 
     def _take_over(self) -> None:
-        """Replaces the daemons of a supervisor that was killed. Their jobs go on."""
-        orphans = [found for found in PidFile.all_in(self._folder.run) if found.name != SUPERVISOR]
-        processes.stop(orphans)
-        for orphan in orphans:
-            # A node that has left the manifest is still needed until its last job ends.
-            if orphan.name not in (DISPATCHER, GATEWAY):
+        """A killed supervisor's nodes are needed until their last job ends, in the manifest or not."""
+        for orphan in PidFile.all_in(self._folder.run):
+            if orphan.name not in (SUPERVISOR, DISPATCHER, GATEWAY):
                 command = components.node_command(self._folder, orphan.name, [])
                 self._components[orphan.name] = Component(command, orphan)
 
