@@ -185,7 +185,7 @@ def test_an_array_is_mailed_about_once(world):
     job = world.submit(array=array("1-2"), mail_events=("BEGIN", "END", "FAIL"), name="a\nb")
     world.finish(task(world, job, 1), 512)
     world.finish(task(world, job, 2))
-    assert [(mail.address, mail.subject) for mail in world.mail] == [
+    assert [mail.arguments[:0:-1] for mail in world.programs] == [
         ("user", "Slurm Array Summary Job_id=1_* (1) Name=a b Began"),
         ("user", "Slurm Array Summary Job_id=1_* (1) Name=a b Failed, Mixed, ExitCode [0-2]"),
     ]

@@ -135,7 +135,7 @@ class World:
         self.manifest = cluster or manifest()
         self.now = 1_800_000_000.0
         self.epoch, self.writer = 0, None
-        self.replies, self.mail, self.launches, self.exits = {}, [], Counter(), {}
+        self.replies, self.programs, self.launches, self.exits = {}, [], Counter(), {}
         self.ids = itertools.count()
         self.nodes = {}
         self.restart()
@@ -190,14 +190,13 @@ class World:
             case events.ReplyFromStore(call, query):
                 self.replies[call] = self.history(query)
             case events.Recall(call, query):
-                found = self.history(query)
-                call.history, call.past_steps = found.jobs, found.steps
+                call.recalled[query] = self.history(query)
                 self.handle(call)
             case events.ReadManifest(call):
                 call.manifest = self.manifest
                 self.handle(call)
-            case events.Mail():
-                self.mail.append(instruction)
+            case events.RunProgram():
+                self.programs.append(instruction)
 
     def history(self, query):
         period = (query.filter, query.since, query.until)

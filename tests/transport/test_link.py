@@ -29,8 +29,8 @@ class Talker:
 
 @pytest.fixture
 def folder(tmp_path):
-    Authority(tmp_path / "ca").issue(tmp_path / "server", Role.DISPATCHER, "head")
-    Authority(tmp_path / "ca").issue(tmp_path / "client", Role.NODE, "n1")
+    Authority.in_folder(tmp_path / "ca").issue(tmp_path / "server", Role.DISPATCHER, "head")
+    Authority.in_folder(tmp_path / "ca").issue(tmp_path / "client", Role.NODE, "n1")
     return tmp_path
 
 
@@ -62,7 +62,7 @@ def test_each_end_learns_the_others_role_and_name_from_its_certificate(folder):
 
 
 def test_a_certificate_of_another_cluster_is_refused(folder):
-    Authority(folder / "foreign-ca").issue(folder / "foreign", Role.ADMIN, "n1")
+    Authority.in_folder(folder / "foreign-ca").issue(folder / "foreign", Role.ADMIN, "n1")
     (folder / "foreign" / AUTHORITY_FILE).write_bytes((folder / "ca" / AUTHORITY_FILE).read_bytes())
     with pytest.raises(OSError):
         converse(folder, "foreign", "hello")

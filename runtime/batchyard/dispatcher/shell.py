@@ -8,7 +8,7 @@ also how it starts, and answers only questions until the store takes writes agai
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -20,8 +20,9 @@ from batchyard.dispatcher.core.events import Asked, Event, Instruction
 from batchyard.dispatcher.core.machine import Core
 from batchyard.dispatcher.core.state import State
 from batchyard.dispatcher.fanout import FanOut, Operation
-from batchyard.dispatcher.mailer import Mailer
+from batchyard.dispatcher.measures import measure
 from batchyard.dispatcher.peers import Peers
+from batchyard.dispatcher.programs import Programs
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.manifest import BatchCluster
 from batchyard.model.node import Address
@@ -32,12 +33,15 @@ from batchyard.store import reader
 from batchyard.store.database import StoreError
 from batchyard.store.term import RENEW_SECONDS
 from batchyard.store.writer import Writer
+from batchyard.transport.monitor import Measure
 from batchyard.transport.orders import Welcome
 from batchyard.transport.requests import Failure, GetHistory, Jobs
+from batchyard.transport.tls import Peer, Role
 
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
+_STALLED_SECONDS = 60.0
 
 
 class CoreFault(Exception):
@@ -50,7 +54,7 @@ class Shell:
         engine: sa.Engine,
         epoch: int,
         manifest: BatchCluster,
-        read_manifest: Callable[[], BatchCluster],
+        read_manifest: Callable[[bytes | None], BatchCluster],
         owner: int,
     ) -> None:
         self._engine = engine
@@ -63,7 +67,8 @@ class Shell:
         self._writing = ThreadPoolExecutor(1)
         self._reading = ThreadPoolExecutor(2)
         self._fanout = FanOut(manifest.spec.timeouts.silence, time.monotonic)
-        self._mailer = Mailer()
+        self._programs = Programs()
+        self._progressed = time.monotonic()
         self._core: Core | None = None
         self._work = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -72,7 +77,6 @@ class Shell:
     async def run(self, address: Address, serving: Callable[[], None]) -> None:
         """Ends only by Deposed, or by being cancelled."""
         self._spawn(self._tick())
-        self._spawn(self._mailer.run())
         try:
             core = await self._load(address, "")
             serving()
@@ -87,10 +91,21 @@ class Shell:
         finally:
             self._core = None
             self._fanout.shut_down()
+            self._programs.stop()
             for task in self._tasks:
                 task.cancel()
             self._writing.shutdown()
             self._writer.close()
+
+    def alive(self) -> bool:
+        """A store that fails is no reason to restart; a pass that never ends is."""
+        return time.monotonic() - self._progressed < _STALLED_SECONDS
+
+    def measures(self) -> Iterable[Measure]:
+        return measure(self._core.state) if self._core else ()
+
+    def is_member(self, peer: Peer) -> bool:
+        return peer.role is not Role.NODE or bool(self._core and peer.name in self._core.state.nodes)
 
     async def _load(self, address: Address, problem: str) -> Core:
         self._core = None
@@ -103,6 +118,7 @@ class Shell:
                 break
             except StoreError as error:
                 log.error("the store cannot be read: %s", error)
+                self._progressed = time.monotonic()
                 await asyncio.sleep(_RETRY_SECONDS)
         spec = self._manifest.spec
         scheduler = registry.load("sched", spec.scheduler.plugin, Scheduler)()
@@ -134,6 +150,7 @@ class Shell:
         state, renewed = core.state, 0.0
         while True:
             self.peers.nodes_welcome = not state.store_problem
+            self._progressed = time.monotonic()
             await self._work.wait()
             self._work.clear()
             if self._core is not core:
@@ -178,8 +195,8 @@ class Shell:
                     self.peers.respond(instruction)
                     if isinstance(instruction.message, Welcome):
                         welcomed.append(instruction.to.node)
-                case events.Mail():
-                    self._mailer.post(instruction)
+                case events.RunProgram():
+                    self._programs.run(instruction)
                 case _:
                     self._spawn(self._look_up(instruction))
         for node in welcomed:
@@ -197,12 +214,14 @@ class Shell:
         call, core = instruction.call, self._core
         try:
             if isinstance(instruction, events.ReadManifest):
-                call.manifest = await self._loop.run_in_executor(self._reading, self._read_manifest)
+                call.manifest = await self._loop.run_in_executor(
+                    self._reading, self._read_manifest, instruction.given
+                )
             else:
                 found = await self._loop.run_in_executor(self._reading, self._history, instruction.query)
                 if isinstance(instruction, events.ReplyFromStore):
                     self.peers.answer(call, msgspec.msgpack.encode(found))
-                call.history, call.past_steps = found.jobs, found.steps
+                call.recalled[instruction.query] = found
         except RequestError as error:
             self.peers.answer(call, Failure(error.code, error.detail))
         except (StoreError, OverflowError) as error:

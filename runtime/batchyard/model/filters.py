@@ -20,6 +20,7 @@ class JobFilter(Record, frozen=True):
     partitions: tuple[Text, ...] = ()
     accounts: tuple[Text, ...] = ()
     wckeys: tuple[Text, ...] = ()
+    origins: tuple[Text, ...] = ()
     nodes: tuple[Text, ...] = ()
     states: tuple[JobState, ...] = ()
 
@@ -32,6 +33,7 @@ class JobFilter(Record, frozen=True):
             "spec.partition": self.partitions,
             "spec.account": self.accounts,
             "spec.wckey": self.wckeys,
+            "spec.origin": self.origins,
             "shown_state": self.states,
         }
         tests = [(attrgetter(path), frozenset(values)) for path, values in fields.items() if values]

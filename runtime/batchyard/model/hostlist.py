@@ -11,7 +11,7 @@ from math import prod
 
 from batchyard.model.limits import MAX_HOSTS, MAX_TEXT_LENGTH
 
-_PATTERN = re.compile(r"(?:[^\[\],\s]++|\[[^\[\]]*+\])++")
+_PATTERN = re.compile(r"(?:[^\[\],\s]|\[[^\[\]]*\])+")
 _BRACKET = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _MAX_NAME_LENGTH = 255

@@ -45,7 +45,6 @@ class Reason(StrEnum):
     PARTITION_CONFIG = "PartitionConfig"
     PARTITION_NODE_LIMIT = "PartitionNodeLimit"
     PARTITION_TIME_LIMIT = "PartitionTimeLimit"
-    PROLOG = "Prolog"
     NON_ZERO_EXIT = "NonZeroExitCode"
     LAUNCH_FAILURE = "JobLaunchFailure"
     TIME_LIMIT = "TimeLimit"
@@ -141,6 +140,8 @@ class JobSpec(Record, frozen=True):
     submit_dir: Text = ""
     submit_host: Text = ""
     submit_session: Count = 0
+    origin: Text = ""
+    """Makes a submission unique for ever: a user's second with the same origin gets the first's id."""
     attended: bool = False
     """An srun or salloc process holds the allocation, which is freed when that process is gone."""
 
@@ -182,6 +183,8 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     """The conditions that are not yet met."""
     eligible: int = 0
     started: int = 0
+    ready_after: int = 0
+    """Seconds spent configuring, which the time limit does not count."""
     resized: int = 0
     ended: int = 0
     allocation: tuple[Share, ...] = ()

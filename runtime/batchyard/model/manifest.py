@@ -1,20 +1,14 @@
 """The BatchCluster manifest. docs/manifest.md is generated from these types."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta
 
 from batchyard.model import hostlist
+from batchyard.model.kubernetes import Kubernetes
 from batchyard.model.limits import MAX_ARRAY_SIZE, MAX_HOSTS
+from batchyard.model.section import NAME_PATTERN, PATH_PATTERN, Section
 from batchyard.model.units import UNLIMITED, parse_minutes, parse_quantity
-
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$"
-PATH_PATTERN = r"^(/.*)?$"
-
-
-class Section(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
-    pass
 
 
 class NodeSet(Section, frozen=True):
@@ -38,6 +32,19 @@ class NodeSet(Section, frozen=True):
         tuple[str, ...],
         Meta(description="Each GPU's device file, for device rules. By default `/dev/nvidia0` and onwards."),
     ] = ()
+    min_replicas: (
+        Annotated[
+            int, Meta(ge=0, description="Turns power saving on: only this many nodes are always awake.")
+        ]
+        | None
+    ) = None
+    max_unavailable: Annotated[
+        int, Meta(ge=1, description="On Kubernetes: how many nodes an update may take out of use at once.")
+    ] = 1
+    template: Annotated[
+        dict[str, Any],
+        Meta(description="On Kubernetes: a pod template for its nodes' image, volumes and so on."),
+    ] = {}
 
     @property
     def node_names(self) -> list[str]:
@@ -157,6 +164,29 @@ class Switch(Section, frozen=True):
     options: Annotated[dict[str, str | int | bool], Meta(description="The plugin's own settings.")] = {}
 
 
+class PowerSaving(Section, frozen=True):
+    """For node sets with `minReplicas`. On Kubernetes the operator takes the programs' place."""
+
+    suspend_program: Annotated[
+        str, Meta(pattern=PATH_PATTERN, description="Run by the dispatcher with a host list to power off.")
+    ] = ""
+    resume_program: Annotated[
+        str, Meta(pattern=PATH_PATTERN, description="Run by the dispatcher with a host list to power on.")
+    ] = ""
+    idle_seconds: Annotated[float, Meta(ge=0, description="How long a node is idle before it sleeps.")] = 300
+    suspend_timeout: Annotated[
+        float, Meta(ge=0.1, description="Seconds that powering off takes; it is not woken meanwhile.")
+    ] = 30
+    resume_timeout: Annotated[
+        float, Meta(ge=0.1, description="Seconds that a node may take to boot before its jobs are requeued.")
+    ] = 600
+
+    @property
+    def longest_wait(self) -> float:
+        """How long a command waits for a job's nodes to boot."""
+        return 5 * (self.suspend_timeout + self.resume_timeout)
+
+
 class Timeouts(Section, frozen=True):
     """All in seconds."""
 
@@ -200,7 +230,9 @@ class ClusterSpec(Section, frozen=True):
     jobs: Jobs = Jobs()
     containers: Containers = Containers()
     switch: Switch = Switch()
+    power: PowerSaving = PowerSaving()
     timeouts: Timeouts = Timeouts()
+    kubernetes: Kubernetes = Kubernetes()
 
     @property
     def default_partition(self) -> str | None:

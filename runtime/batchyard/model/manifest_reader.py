@@ -9,7 +9,8 @@ import yaml
 
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.limits import MAX_HOSTS, MAX_MANIFEST_BYTES, MAX_MANIFEST_DEPTH
-from batchyard.model.manifest import NAME_PATTERN, PATH_PATTERN, BatchCluster, ClusterSpec
+from batchyard.model.manifest import BatchCluster, ClusterSpec
+from batchyard.model.section import NAME_PATTERN, PATH_PATTERN
 from batchyard.model.units import parse_quantity
 
 _NODE_NAME = re.compile(NAME_PATTERN)
@@ -68,14 +69,25 @@ def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:
 
 def read_manifest(data: bytes) -> BatchCluster:
     """Raises ManifestError, which names the line or the field."""
+    return check_manifest(read_document(data))
+
+
+def read_document(data: bytes) -> object:
     if len(data) > MAX_MANIFEST_BYTES:
         raise ManifestError(f"a manifest may have at most {MAX_MANIFEST_BYTES} bytes")
     try:
         documents = [document for document in yaml.load_all(data, _Loader) if document is not None]
-        if len(documents) != 1:
-            raise ManifestError(f"expected one BatchCluster, but found {len(documents)} YAML documents")
-        manifest = msgspec.convert(documents[0], BatchCluster, strict=False)
-    except (yaml.YAMLError, ValueError, msgspec.ValidationError) as error:
+    except (yaml.YAMLError, ValueError) as error:
+        raise ManifestError(_plainly(str(error))) from None
+    if len(documents) != 1:
+        raise ManifestError(f"expected one BatchCluster, but found {len(documents)} YAML documents")
+    return documents[0]
+
+
+def check_manifest(document: object) -> BatchCluster:
+    try:
+        manifest = msgspec.convert(document, BatchCluster, strict=False)
+    except msgspec.ValidationError as error:
         raise ManifestError(_plainly(str(error))) from None
     _check_node_sets(manifest.spec)
     _check_partitions(manifest.spec)
@@ -111,6 +123,9 @@ def _check_node_sets(spec: ClusterSpec) -> None:
             _require(node_set.name not in sets, f"two node sets are named {node_set.name!r}")
             _require((node_set.replicas is None) != (node_set.hosts is None), "give either replicas or hosts")
             _require(len(node_set.gpu_files) == node_set.gpus, "gpuDevices must name one file for each GPU")
+            _require(
+                (node_set.min_replicas or 0) <= len(node_set.node_names), "minReplicas exceeds its nodes"
+            )
             sets.add(node_set.name)
             for name in node_set.node_names:
                 _require(_NODE_NAME.fullmatch(name), f"{name!r} is not a valid node name")

@@ -1,5 +1,7 @@
 """Nodes, as the dispatcher knows them."""
 
+from enum import StrEnum, auto
+
 import msgspec
 
 from batchyard.model.record import Record
@@ -21,6 +23,13 @@ class Address(Record, frozen=True):
         return cls(host.strip("[]"), int(port))
 
 
+class Power(StrEnum):
+    ON = auto()
+    SUSPENDING = auto()
+    ASLEEP = auto()
+    RESUMING = auto()
+
+
 class Node(msgspec.Struct, omit_defaults=True, gc=False):
     name: str
     node_set: str
@@ -34,6 +43,11 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
     down: bool = False
     """Set by an administrator, and cleared only by one."""
     drain: bool = False
+    drain_tag: str = ""
+    """Names the program that drained it, which alone may undo that by its tag. Empty for a person."""
+    power: Power = Power.ON
+    restored: bool = False
+    """It has not registered since the store was restored from a backup."""
     retired: bool = False
     """Gone from the manifest. It takes no new job, and is forgotten once idle."""
     reason: str = ""
@@ -57,4 +71,15 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def usable(self) -> bool:
         """Whether new jobs may start on it."""
-        return self.responding and not (self.down or self.drain or self.retired)
+        reachable = self.responding if self.power is Power.ON else self.power is not Power.SUSPENDING
+        return reachable and not (self.down or self.drain or self.retired)
+
+    @property
+    def availability(self) -> str:
+        if self.down or (self.lost and self.power is Power.ON):
+            return "down"
+        if self.drain or self.retired:
+            return "drain"
+        if self.power is not Power.ON:
+            return self.power.value
+        return "up" if self.responding else "not_responding"

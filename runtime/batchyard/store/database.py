@@ -11,6 +11,15 @@ from alembic.config import Config
 from alembic.util import CommandError
 
 _BUSY_SECONDS = 5
+_WRITERS_LOCK = 0x6261746368
+_POSTGRES_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "tcp_user_timeout": "10000",
+    "client_encoding": "utf8",
+    # A dispatcher that is paused within a commit must not keep its successor out.
+    "options": "-c idle_in_transaction_session_timeout=5s -c synchronous_commit=on",
+}
 
 
 class StoreError(Exception):
@@ -30,16 +39,30 @@ def store_errors() -> Iterator[None]:
         raise StoreError(str(error.orig)) from None
 
 
-def open_engine(url: str) -> sa.Engine:
+def open_engine(url: str | sa.URL) -> sa.Engine:
     try:
         parsed = sa.make_url(url)
-    except sa.exc.ArgumentError:
+    except (sa.exc.ArgumentError, ValueError):
         raise UnusableStore("the database must be given as a URL, such as sqlite:///store.db") from None
+    if parsed.get_backend_name() in ("postgresql", "postgres"):
+        return _open_postgres(parsed)
     if parsed.get_backend_name() != "sqlite" or not parsed.database:
-        raise UnusableStore(f"the store must be a SQLite file, which {parsed!r} is not")
+        raise UnusableStore(f"the store must be PostgreSQL or a SQLite file, which {parsed!r} is not")
     engine = sa.create_engine(parsed, connect_args={"timeout": _BUSY_SECONDS})
     sa.event.listen(engine, "connect", _make_durable)
     return engine
+
+
+def _open_postgres(url: sa.URL) -> sa.Engine:
+    url = url.set(drivername="postgresql+psycopg", query=_POSTGRES_DEFAULTS | dict(url.query))
+    try:
+        return sa.create_engine(url, paramstyle="format", pool_pre_ping=True)
+    except ImportError:
+        raise UnusableStore("PostgreSQL needs Batchyard's `postgres` extra") from None
+
+
+def is_sqlite(engine: sa.Engine) -> bool:
+    return engine.dialect.name == "sqlite"
 
 
 def _make_durable(connection: SqliteConnection, _record: object) -> None:
@@ -48,9 +71,17 @@ def _make_durable(connection: SqliteConnection, _record: object) -> None:
 
 @contextmanager
 def transaction(engine: sa.Engine, *, write: bool = False) -> Iterator[sa.Connection]:
-    """Explicit, since Python's SQLite driver begins none for SELECT or for CREATE."""
+    """A reader sees one moment of the store, and such writers take turns."""
     with store_errors(), engine.begin() as connection:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        if is_sqlite(engine):  # whose driver would begin none for SELECT or CREATE
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        elif write:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
+        else:
+            connection.exec_driver_sql(
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+                "SET LOCAL idle_in_transaction_session_timeout = 0"
+            )
         yield connection
 
 

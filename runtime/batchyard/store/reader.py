@@ -64,7 +64,7 @@ def history(
     if wanted.refs:
         ids = [ref.id for ref in wanted.refs]
         query = query.where(_among(jobs.c.id, ids) | _among(jobs.c.family, ids))
-    for name in "uid", "gid", "name", "partition", "account", "wckey":
+    for name in "uid", "gid", "name", "partition", "account", "wckey", "origin":
         if values := getattr(wanted, f"{name}s"):
             query = query.where(jobs.c[name].in_(values))
     with transaction(engine) as connection:

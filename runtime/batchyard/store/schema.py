@@ -4,9 +4,22 @@ A `record` column holds the whole object as MessagePack with named fields; the c
 queries and reports select by. Times are Unix seconds, and 0 means "not yet".
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, String, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+    text,
+)
 
 metadata = MetaData()
+_HAS_ORIGIN = text("origin IS NOT NULL")
 
 control = Table(
     "control",
@@ -33,6 +46,7 @@ jobs = Table(
     Column("partition", Text, nullable=False),
     Column("account", Text, nullable=False),
     Column("wckey", Text, nullable=False),
+    Column("origin", Text),
     Column("state", String(16), nullable=False),
     Column("submitted", BigInteger, nullable=False),
     Column("eligible", BigInteger, nullable=False),
@@ -45,6 +59,7 @@ jobs = Table(
     Column("record", LargeBinary, nullable=False),
     Index("jobs_by_family", "family"),
     Index("jobs_by_end", "ended"),
+    Index("jobs_by_origin", "origin", sqlite_where=_HAS_ORIGIN, postgresql_where=_HAS_ORIGIN),
 )
 """The queue and the accounting record at once: a row for each attempt, and for each size within one."""
 

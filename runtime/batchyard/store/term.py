@@ -6,12 +6,13 @@ and otherwise when its renewals have stopped. No two clocks are compared.
 """
 
 import os
+import time
 from pathlib import Path
 
 import psutil
 import sqlalchemy as sa
 
-from batchyard.store.database import transaction
+from batchyard.store.database import UnusableStore, transaction
 from batchyard.store.schema import control
 
 RENEW_SECONDS = 1.0
@@ -58,6 +59,15 @@ class Claimant:
         )
         with transaction(self._engine, write=True) as connection:
             return int(row.epoch) + 1 if connection.execute(take).rowcount else None
+
+    def take_unless_in_use(self) -> int:
+        """Waits just long enough to tell. Raises UnusableStore."""
+        deadline = time.monotonic() + TAKEOVER_SECONDS + RENEW_SECONDS
+        while time.monotonic() < deadline:
+            if epoch := self.try_to_take(time.monotonic()):
+                return epoch
+            time.sleep(RENEW_SECONDS / 4)
+        raise UnusableStore("a dispatcher is using the store; stop it first")
 
 
 def resign(engine: sa.Engine, epoch: int) -> None:

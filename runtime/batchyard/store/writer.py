@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sa
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.dialects import postgresql, sqlite
 
 from batchyard.model.job import Job
 from batchyard.model.resources import total
 from batchyard.store import schema
-from batchyard.store.database import store_errors
+from batchyard.store.database import is_sqlite, store_errors
 from batchyard.store.records import Changes, NodeEvent
 from batchyard.store.term import Deposed
 
@@ -28,7 +28,7 @@ def _job_row(job: Job, latest: bool) -> tuple[Any, ...]:
     spec, held = job.spec, total(job.allocation)
     return (
         job.id, job.segment, latest, job.family, job.owner.uid, job.owner.gid,
-        spec.name, spec.partition, spec.account, spec.wckey, job.state.value,
+        spec.name, spec.partition, spec.account, spec.wckey, spec.origin or None, job.state.value,
         job.submitted, job.eligible, job.resized or job.started, job.ended,
         held.nodes, held.cpus, held.memory, held.gpus, _encode(job),
     )  # fmt: skip
@@ -57,7 +57,7 @@ class Writer:
         return str(statement.compile(self._engine, column_keys=columns))
 
     def _upsert(self, table: sa.Table) -> str:
-        statement = insert(table)
+        statement = (sqlite.insert if is_sqlite(self._engine) else postgresql.insert)(table)
         rest = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
         return self._sql(statement.on_conflict_do_update(index_elements=table.primary_key, set_=rest))
 

@@ -12,6 +12,8 @@ from typing import Any
 
 import uvloop
 
+from batchyard.model.node import Address
+
 EXIT_CONFIGURATION = 78
 """Starting it again unchanged will not help. The last line of its log says why."""
 
@@ -23,6 +25,7 @@ class ConfigurationError(Exception):
 def daemon_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--tls", type=Path, required=True, help="the folder with its certificate and key")
+    parser.add_argument("--metrics", type=Address.parse, help="HOST:PORT for /metrics, /healthz and /readyz")
     return parser
 
 

@@ -13,7 +13,7 @@ import msgspec
 from batchyard.model.node import Address
 from batchyard.model.record import Record
 from batchyard.transport.framing import FrameError, FrameReader, frame
-from batchyard.transport.tls import Credentials, Peer, peer_of
+from batchyard.transport.tls import Credentials, Peer, certificate_of, peer_of
 
 PROTOCOL_VERSION = 1
 OLDEST_PROTOCOL_VERSION = 1
@@ -22,7 +22,7 @@ _CONNECT_SECONDS = 5
 
 log = logging.getLogger(__name__)
 Incoming = TypeVar("Incoming")
-Purpose = Literal["requests", "orders", "streams"]
+Purpose = Literal["requests", "orders", "streams", "renewal"]
 
 
 class Hello(Record, frozen=True):
@@ -63,6 +63,10 @@ class Link(asyncio.Protocol, Generic[Incoming]):
     @property
     def local_host(self) -> str:
         return str(self._transport.get_extra_info("sockname")[0])
+
+    @property
+    def peer_certificate(self) -> bytes:
+        return certificate_of(self._transport)
 
     def send(self, message: object) -> None:
         self.send_frame(frame(message))

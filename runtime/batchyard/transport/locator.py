@@ -1,6 +1,7 @@
-"""Where the dispatcher is: at `HOST:PORT`, or at the address that it writes to `@FILE`."""
+"""Where the dispatcher is: at one of `HOST:PORT,...`, or at the address that it writes to `@FILE`."""
 
 import os
+from itertools import cycle
 from pathlib import Path
 
 from batchyard.model.node import Address
@@ -8,7 +9,9 @@ from batchyard.model.node import Address
 
 class Locator:
     def __init__(self, text: str) -> None:
-        self._fixed = None if text.startswith("@") else Address.parse(text)
+        self._fixed = (
+            None if text.startswith("@") else cycle([Address.parse(each) for each in text.split(",")])
+        )
         if self._fixed is None:
             path = Path(text[1:])
             self._name = path.name
@@ -16,9 +19,9 @@ class Locator:
             self._folder = os.open(path.parent, os.O_PATH | os.O_DIRECTORY)
 
     def address(self) -> Address:
-        """Raises OSError while there is none."""
+        """The next to try, since a standby does not listen. Raises OSError while there is none."""
         if self._fixed:
-            return self._fixed
+            return next(self._fixed)
         with open(os.open(self._name, os.O_RDONLY, dir_fd=self._folder)) as file:
             return Address.parse(file.read())
 

@@ -15,6 +15,7 @@ from batchyard.model.node import Address, Node
 from batchyard.model.process import Identity
 from batchyard.model.record import Count, Record, SignalNumber, Text, Timestamp
 from batchyard.model.step import Step, StepSpec, TaskLaunch
+from batchyard.model.summary import Summary
 
 Reply = TypeVar("Reply")
 
@@ -206,6 +207,8 @@ class Cluster(Record, frozen=True):
     epoch: int
     next_job_id: int
     store_problem: str = ""
+    jobs: dict[str, int] = {}
+    """Jobs and array tasks in the queue, by shown state in lower case. Only with `nodes`."""
 
 
 class GetCluster(Request[Cluster], frozen=True):
@@ -218,10 +221,28 @@ class SetNodes(Request[Done], frozen=True):
     nodes: tuple[Text, ...]
     state: Literal["drain", "down", "resume", "undrain"] | None
     reason: Text = ""
+    tag: Text = ""
+    """For programs, with `drain` and `undrain`: passes over nodes that are drained under any other tag."""
 
 
 class Reconfigure(Request[Done], frozen=True):
-    """Reads the dispatcher's manifest file again. A bad one changes nothing."""
+    """A bad manifest changes nothing. A restart reads the file, so keep that the same."""
+
+    manifest: bytes | None = None
+    """None reads the dispatcher's manifest file again."""
+
+
+class News(Record, frozen=True):
+    cursor: str
+    summaries: list[Summary]
+    whole: bool = False
+    """The cursor was empty or too old, so these are all that squeue knows. History has the others."""
+
+
+class Watch(Request[News], frozen=True):
+    """Replies once a submission that has an origin has changed since the cursor of the last reply."""
+
+    cursor: Text = ""
 
 
 class Quiesce(Request[Done], frozen=True):
@@ -233,7 +254,7 @@ class Quiesce(Request[Done], frozen=True):
 AnyRequest = (
     Submit | GetJobs | GetHistory | GetScript | WaitReady | WaitEnded | Cancel | Signal | CancelStep | Hold
     | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | SetNodes
-    | Reconfigure | Quiesce
+    | Reconfigure | Quiesce | Watch
 )  # fmt: skip
 
 

@@ -12,18 +12,21 @@ from batchyard.dispatcher.core.fit import check_fit, minimum
 from batchyard.dispatcher.core.state import State
 from batchyard.model import indexes, limits
 from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobSpec, JobState, Reason, Script
 from batchyard.model.manifest import Partition
 from batchyard.model.process import Inheritance
 from batchyard.plugins.sched.placement import place
-from batchyard.transport.requests import Submission, Submit, Submitted
+from batchyard.transport.requests import GetHistory, Submission, Submit, Submitted
 
 
 def submit(state: State, call: Asked, request: Submit) -> Submitted:
     submissions = request.submissions
     if len(submissions) > limits.MAX_JOBS_PER_REQUEST:
         raise RequestError(ErrorCode.TOO_LARGE, f"a request may hold {limits.MAX_JOBS_PER_REQUEST} jobs")
+    earlier = _earlier(state, call, submissions)
     dependencies.recall(state, call, (each.spec.dependency for each in submissions))
+    submissions = tuple(each for each in submissions if each.spec.origin not in earlier)
     specs = [_admit(state, call, each) for each in submissions]
     tasks = sum(indexes.count(spec.array.indexes) if spec.array else 1 for spec in specs)
     most = state.manifest.spec.jobs.max_count
@@ -33,12 +36,23 @@ def submit(state: State, call: Asked, request: Submit) -> Submitted:
         ids = tuple(range(state.next_job_id, state.next_job_id + len(specs)))
         return Submitted(ids, _forecast(state, call, specs[0]) if len(specs) == 1 else None)
     jobs = [_queue(state, call, spec, each.script) for spec, each in zip(specs, submissions, strict=True)]
-    ids = tuple(job.id for job in jobs)
+    new = iter(jobs)
+    ids = tuple(earlier.get(each.spec.origin) or next(new).id for each in request.submissions)
     if len(jobs) == 1 and not jobs[0].batch:
         scheduling.advance(state)
         if jobs[0].shown_state is JobState.RUNNING:
             return Submitted(ids, jobs[0])
     return Submitted(ids)
+
+
+def _earlier(state: State, call: Asked, submissions: tuple[Submission, ...]) -> dict[str, int]:
+    """The ids of those that were submitted before, by origin."""
+    uid, origins = call.caller.uid, tuple(each.spec.origin for each in submissions if each.spec.origin)
+    if len(set(origins)) < len(origins) or "\0" in "".join(origins):
+        raise RequestError(ErrorCode.INVALID_REQUEST, "origins must differ, and hold no NUL character")
+    stored = call.recall(GetHistory(JobFilter(uids=(uid,), origins=origins))).jobs if origins else []
+    held = {origin: state.origins[uid, origin] for origin in origins if (uid, origin) in state.origins}
+    return {job.spec.origin: job.family for job in stored} | held
 
 
 def _forecast(state: State, call: Asked, spec: JobSpec) -> Job:
@@ -58,7 +72,7 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
     if spec.array:
         _check_array(state, spec, script)
     if spec.dependency:
-        dependencies.check(state, spec.dependency, call.history or [])
+        dependencies.check(state, spec.dependency, call.history)
     if spec.nice < 0:
         require_administrator(state, call, "give a negative nice value")
     if not spec.workdir.startswith("/"):
@@ -153,5 +167,5 @@ def _queue(state: State, call: Asked, spec: JobSpec, script: Script | None) -> J
     state.changes.submitted[job.id] = script
     state.families[job.id] = Family(with_shared_environment(script))
     state.add(job)
-    dependencies.attach(state, job, spec.dependency, call.history or [], job.id)
+    dependencies.attach(state, job, spec.dependency, call.history, job.id)
     return job

@@ -36,15 +36,15 @@ def _watch(state: State, job: Job) -> None:
         return True
 
     spec, seconds = job.spec, 60 * (job.spec.time_limit or 0)
-    # `started` was rounded down, and a job must get all of its time.
-    if seconds and reached(job.started + seconds + 1):
-        lifecycle.stop(state, job, JobState.TIMEOUT, Reason.TIME_LIMIT)
+    began = job.started + job.ready_after
+    if job.configuring:
         return
-    if spec.deadline and reached(spec.deadline + 1):
+    # `started` was rounded down, and a job must get all of its time.
+    if (seconds and reached(began + seconds + 1)) or (spec.deadline and reached(spec.deadline + 1)):
         lifecycle.stop(state, job, JobState.TIMEOUT, Reason.TIME_LIMIT)
         return
     if seconds and (signal := spec.signal):
-        due = job.started + max(seconds - signal.seconds, _EARLIEST_SIGNAL_SECONDS)
+        due = began + max(seconds - signal.seconds, _EARLIEST_SIGNAL_SECONDS)
         if first_time("signal", due):
             id = f"early-{job.id}-{job.attempt}-{seconds}"
             order = SignalSteps(
@@ -52,7 +52,7 @@ def _watch(state: State, job: Job) -> None:
             )
             state.send(job.nodes, order)
     for event, percent in _REMINDERS.items():
-        if seconds and event in spec.mail_events and first_time(event, job.started + seconds * percent / 100):
+        if seconds and event in spec.mail_events and first_time(event, began + seconds * percent / 100):
             mail.happened(state, job, event, f"Reached {percent}% of time limit")
     for step in steps.running(state, job):
         if (
@@ -82,4 +82,6 @@ def _retire(state: State) -> None:
         del state.finished[family]
         for job in state.families.pop(family).records:
             del state.jobs[job.id]
+            state.origins.pop((job.owner.uid, job.spec.origin), None)
+        state.news.forget(family)
         state.changes.retired.append(family)

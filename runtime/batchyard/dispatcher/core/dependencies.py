@@ -1,11 +1,11 @@
 """Dependencies between jobs. A job is looked at again only when something that it waits for has changed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core.events import Asked, Recall, Refer
+from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.family import Family
 from batchyard.dispatcher.core.state import State
 from batchyard.model import indexes
@@ -25,12 +25,12 @@ class _Verdict(Enum):
 def recall(state: State, call: Asked, dependencies: Iterable[Dependency | None]) -> None:
     """Fetches the history of jobs that are depended on but no longer in memory."""
     ids = {condition.job for each in dependencies if each for condition in each.conditions}
-    forgotten = tuple(JobRef(id) for id in ids if 0 < id < state.next_job_id and id not in state.jobs)
-    if forgotten and call.history is None:
-        raise Refer(Recall(call, GetHistory(JobFilter(forgotten))))
+    forgotten = tuple(JobRef(id) for id in sorted(ids) if 0 < id < state.next_job_id and id not in state.jobs)
+    if forgotten:
+        call.history = call.recall(GetHistory(JobFilter(forgotten))).jobs
 
 
-def check(state: State, dependency: Dependency, history: list[Job]) -> None:
+def check(state: State, dependency: Dependency, history: Sequence[Job]) -> None:
     if len(dependency.conditions) > MAX_DEPENDENCIES:
         raise RequestError(ErrorCode.TOO_LARGE, f"a job may depend on at most {MAX_DEPENDENCIES} others")
     recalled = {job.id for job in history}
@@ -56,7 +56,7 @@ def check_acyclic(state: State, job: Job, dependency: Dependency) -> None:
                 pending += target.dependency.conditions
 
 
-def _targets(state: State, condition: Condition, history: list[Job]) -> list[Job]:
+def _targets(state: State, condition: Condition, history: Sequence[Job]) -> list[Job]:
     if family := state.families.get(condition.job):
         if condition.task is None:
             return family.records
@@ -69,7 +69,9 @@ def _targets(state: State, condition: Condition, history: list[Job]) -> list[Job
     ]
 
 
-def attach(state: State, job: Job, dependency: Dependency | None, history: list[Job], issued: int) -> None:
+def attach(
+    state: State, job: Job, dependency: Dependency | None, history: Sequence[Job], issued: int
+) -> None:
     """Gives a job a dependency that was checked when the ids below `issued` existed.
 
     An array is split where each task has its own.
@@ -89,7 +91,9 @@ def attach(state: State, job: Job, dependency: Dependency | None, history: list[
         state.save(part)
 
 
-def _bind(state: State, job: Job, condition: Condition, history: list[Job], issued: int) -> Condition | None:
+def _bind(
+    state: State, job: Job, condition: Condition, history: Sequence[Job], issued: int
+) -> Condition | None:
     """The condition by array id and task, or None if it is on no job in memory and is met."""
     if condition.kind == "singleton":
         return condition

@@ -1,14 +1,13 @@
 """What goes into the core, and what comes out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from batchyard.model.job import Job
 from batchyard.model.manifest import BatchCluster
 from batchyard.model.process import Identity
-from batchyard.model.step import Step
 from batchyard.transport.orders import FromNode, Lease, Order, Refused, Welcome
-from batchyard.transport.requests import AnyRequest, Failure, GetHistory
+from batchyard.transport.requests import AnyRequest, Failure, GetHistory, Jobs
 from batchyard.transport.tls import Peer
 
 
@@ -20,11 +19,17 @@ class Asked:
     caller: Identity
     peer: Peer
     request: AnyRequest
-    history: list[Job] | None = None
-    past_steps: Sequence[Step] = ()
-    """What a Recall found."""
+    recalled: dict[GetHistory, Jobs] = field(default_factory=dict)
+    history: Sequence[Job] = ()
+    """The forgotten jobs that its dependencies name."""
     manifest: BatchCluster | None = None
     """What a ReadManifest found."""
+
+    def recall(self, query: GetHistory) -> Jobs:
+        """From the store. The first time, this hands the request to the shell, to be asked again."""
+        if query not in self.recalled:
+            raise Refer(Recall(self, query))
+        return self.recalled[query]
 
 
 @dataclass(slots=True)
@@ -82,9 +87,10 @@ class Recall:
 
 @dataclass(slots=True)
 class ReadManifest:
-    """Ask again, with the manifest as it is now."""
+    """Ask again, with the manifest that is given here, or else in the file."""
 
     call: Asked
+    given: bytes | None
 
 
 @dataclass(slots=True)
@@ -104,14 +110,13 @@ class Respond:
 
 
 @dataclass(slots=True)
-class Mail:
+class RunProgram:
     program: str
-    address: str
-    subject: str
-    environment: dict[str, str]
+    arguments: tuple[str, ...]
+    environment: dict[str, str] = field(default_factory=dict)
 
 
-Instruction = Reply | ReplyFromStore | Recall | ReadManifest | Send | Respond | Mail
+Instruction = Reply | ReplyFromStore | Recall | ReadManifest | Send | Respond | RunProgram
 
 
 class Wait(Exception):

@@ -8,11 +8,10 @@ from copy import copy
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import dependencies, mail, steps
+from batchyard.dispatcher.core import dependencies, mail, power, steps
 from batchyard.dispatcher.core.state import ANY_JOB, State
 from batchyard.model.job import Job, JobState, Reason
 from batchyard.model.resources import Share
-from batchyard.model.step import BATCH_STEP
 from batchyard.plugins.switch.facade import SwitchExhausted
 from batchyard.transport.orders import EndJob, StartJob, StepEnded
 
@@ -27,7 +26,8 @@ def start(state: State, job: Job, shares: tuple[Share, ...]) -> None:
     for share in shares:
         occupy(state, job, share)
     job.switch_data, switch_ready = state.switch.start_job(job)
-    job.configuring = bool(state.manifest.spec.containers.prolog) or not switch_ready
+    booting = power.wake(state, job.busy_nodes)
+    job.configuring = booting or bool(state.manifest.spec.containers.prolog) or not switch_ready
     state.send(job.busy_nodes, StartJob(copy(job)))
     if job.configuring:
         state.unready[job.id] = {*job.busy_nodes, *(() if switch_ready else (None,))}
@@ -50,7 +50,9 @@ def ready(state: State, job: Job, part: str | None) -> None:
         state.unready[job.id].discard(part)
         if not state.unready[job.id]:
             del state.unready[job.id]
-            job.configuring = False
+            # Its time runs from here, not while nodes booted.
+            job.configuring, job.ready_after = False, int(state.now) - job.started
+            state.timers.set(job.id, state.now)
             state.save(job)
             state.wake(job)
             _run(state, job)
@@ -136,9 +138,10 @@ def take_node_from(state: State, job: Job, node: str, reason: Reason) -> None:
 def vacate(state: State, job: Job, node: str, *, lost: bool = False, setup_failed: bool = False) -> None:
     """The job has nothing left on the node."""
     if job.state is JobState.RUNNING and all(share.node != node for share in job.dropped):
+        unstarted = job.configuring or (setup_failed and node == job.allocation[0].node)
         take_node_from(state, job, node, Reason.LAUNCH_FAILURE if setup_failed else Reason.NODE_DOWN)
         # Nothing ran, so even a job that must not run twice may be tried again.
-        job.requeue_after |= setup_failed and job.batch and BATCH_STEP not in state.steps.get(job.id, ())
+        job.requeue_after |= unstarted and job.batch and job.completing
     for step in steps.running(state, job):
         if node in step.busy_nodes:
             report = StepEnded(
@@ -161,12 +164,12 @@ def vacate(state: State, job: Job, node: str, *, lost: bool = False, setup_faile
 
 def leave_switch(state: State, job: Job) -> None:
     if state.switch.end_job(job):
-        released(state, job)
+        _released(state, job)
     else:
         state.leaving_switch.add(job.id)
 
 
-def released(state: State, job: Job) -> None:
+def _released(state: State, job: Job) -> None:
     state.leaving_switch.discard(job.id)
     state.to_review.update(dict.fromkeys(sorted(state.awaiting_switch)))
     state.woken.add(ANY_JOB)
@@ -178,6 +181,7 @@ def released(state: State, job: Job) -> None:
 
 
 def _finish(state: State, job: Job) -> None:
+    state.ended_counts[job.state.lower()] += job.task_count
     if not state.families[job.family].active:
         state.finished[job.family] = state.uptime
     _unthrottle(state, job)
@@ -205,7 +209,8 @@ def requeue(state: State, job: Job) -> None:
     elif not state.quiescing:
         job.spec = replace(job.spec, begin=int(state.now) + REQUEUE_DELAY_SECONDS)
     job.attempt, job.segment, job.submitted = job.attempt + 1, job.segment + 1, int(state.now)
-    job.eligible = job.started = job.resized = job.ended = job.status = job.derived_status = job.next_step = 0
+    job.eligible = job.started = job.resized = job.ended = job.status = job.derived_status = 0
+    job.next_step = job.ready_after = 0
     job.allocation = job.notices = ()
     job.requeue_after = job.step_out_of_memory = False
     job.cancelled_by, job.switch_data = None, b""

@@ -7,9 +7,10 @@ them are linked here, and starts over whenever they are not.
 
 from collections.abc import Collection
 
-from batchyard.dispatcher.core import nodes
+from batchyard.dispatcher.core import lifecycle, nodes, power
 from batchyard.dispatcher.core.events import NodeSilent
 from batchyard.dispatcher.core.state import ANY_JOB, State
+from batchyard.model.node import Node, Power
 from batchyard.transport.orders import Witnesses
 
 _MAX_WITNESSES = 9
@@ -36,12 +37,36 @@ def tick(state: State) -> None:
     quorum = len(state.linked) >= len(state.silent) and _hears_half(state, state.witnesses)
     for name, since in list(state.silent.items()):
         vouched = state.nodes[name].down or name in state.replaced
+        if state.nodes[name].power is Power.SUSPENDING:
+            continue
         if not (vouched or (quorum and _hears_half(state, state.known_witnesses.get(name, ())))):
             state.silent[name] = state.uptime
         elif state.uptime - since >= timeout:
             nodes.give_up(state, state.nodes[name])
+    for name, since in list(state.switching.items()):
+        _follow_power(state, state.nodes[name], state.uptime - since)
     for name in [name for name in sorted(state.retiring) if not state.occupants[name]]:
         nodes.remove(state, name)
+
+
+def _follow_power(state: State, node: Node, seconds: float) -> None:
+    """A node that is not linked while its power changes has never been sent the jobs that it holds."""
+    settings, linked = state.manifest.spec.power, node.name in state.linked
+    if node.power is Power.SUSPENDING and not linked and not node.lost:
+        node.lost = state.witnesses_outdated = True
+        state.silent.pop(node.name, None)
+        state.changes.nodes[node.name] = node
+    elif node.power is Power.SUSPENDING and seconds >= settings.suspend_timeout:
+        power.switch_to(state, node, Power.ON if linked else Power.ASLEEP)
+        if not linked and node.name not in state.elastic:
+            power.switch_to(state, node, Power.RESUMING)
+    elif node.power is Power.RESUMING and node.lost and seconds >= settings.resume_timeout:
+        power.switch_to(state, node, Power.ON)
+        nodes.give_up(state, node)
+    elif node.power is Power.RESUMING and node.lost:
+        for job in [state.jobs[id] for id in state.occupants[node.name]]:
+            if job.completing or node.name not in job.nodes:
+                lifecycle.vacate(state, job, node.name)
 
 
 def appoint_witnesses(state: State) -> None:

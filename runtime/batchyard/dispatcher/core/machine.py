@@ -16,6 +16,7 @@ from batchyard.dispatcher.core import (
     liveness,
     node_messages,
     nodes,
+    power,
     queries,
     recovery,
     scheduling,
@@ -51,6 +52,7 @@ _HANDLERS: dict[type[AnyRequest], tuple[Callable[[State, Asked, Any], object], _
     requests.GetCluster: (queries.get_cluster, _Kind.PUBLIC),
     requests.WaitReady: (queries.wait_ready, _Kind.PUBLIC),
     requests.WaitEnded: (queries.wait_ended, _Kind.PUBLIC),
+    requests.Watch: (queries.watch, _Kind.PUBLIC),
     requests.GetScript: (queries.get_script, _Kind.PRIVATE),
     requests.GetStep: (step_requests.get, _Kind.PRIVATE),
     requests.Attend: (step_requests.attend, _Kind.PRIVATE),
@@ -97,7 +99,7 @@ class Core:
             case events.NodeSilent():
                 liveness.on_silent(state, event)
             case events.SwitchSettled() if event.job in state.leaving_switch:
-                lifecycle.released(state, state.jobs[event.job])
+                lifecycle.leave_switch(state, state.jobs[event.job])
             case events.SwitchSettled() if event.job in state.unready:
                 lifecycle.ready(state, state.jobs[event.job], None)
             case events.Tick() if not state.store_problem:
@@ -106,6 +108,7 @@ class Core:
                 scheduling.advance(state)
                 deadlines.tick(state)
                 liveness.tick(state)
+                power.suspend_idle(state)
                 self._receipts.expire(state.uptime, state.changes)
                 if state.witnesses_outdated:
                     liveness.appoint_witnesses(state)
@@ -124,6 +127,8 @@ class Core:
                 for call in list(self._parked[key]):
                     self._unpark(call)
                     self._answer(call)
+        if state.to_switch and not state.store_problem:
+            power.run_programs(state)
         instructions, state.outbox = state.outbox, []
         changes = Changes()
         if not state.store_problem:

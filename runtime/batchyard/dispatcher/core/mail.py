@@ -2,7 +2,7 @@
 
 import re
 
-from batchyard.dispatcher.core.events import Mail
+from batchyard.dispatcher.core.events import RunProgram
 from batchyard.dispatcher.core.state import State
 from batchyard.model import hostlist
 from batchyard.model.errors import ErrorCode, RequestError
@@ -52,7 +52,10 @@ def _send(state: State, job: Job, kind: str, detail: str) -> None:
     }
     name = "".join(character if character.isprintable() else " " for character in job.spec.name)
     program, address = state.manifest.spec.jobs.mail_program, job.spec.mail_user or job.owner.user
-    state.outbox.append(Mail(program, address, f"{subject} Name={name} {kind}{detail}", environment))
+    if program:
+        state.outbox.append(
+            RunProgram(program, ("-s", f"{subject} Name={name} {kind}{detail}", address), environment)
+        )
 
 
 def began(state: State, job: Job) -> None:

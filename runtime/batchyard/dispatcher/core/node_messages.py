@@ -2,11 +2,11 @@
 
 from copy import copy
 
-from batchyard.dispatcher.core import lifecycle, nodes, steps
+from batchyard.dispatcher.core import adoption, lifecycle, nodes, power, steps
 from batchyard.dispatcher.core.events import NodeSaid, Respond
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState
-from batchyard.model.node import Node
+from batchyard.model.node import Node, Power
 from batchyard.model.step import BATCH_STEP
 from batchyard.transport import orders
 from batchyard.transport.orders import EndJob, Forget, Heartbeat, Refused, Register, Report, StartJob
@@ -35,6 +35,8 @@ def _heartbeat(state: State, node: Node, beat: Heartbeat) -> None:
     state.known_witnesses[node.name] = beat.witnesses
     if not node.responding:
         node.responding = True
+        if node.power is not Power.SUSPENDING:
+            power.switch_to(state, node, Power.ON)
         nodes.refresh(state, node)
 
 
@@ -45,8 +47,8 @@ def _own_job(state: State, node: Node, id: int, attempt: int) -> Job | None:
 
 def _report(state: State, node: Node, report: Report) -> None:
     if isinstance(report, orders.NodeFault):
-        if not node.drain:
-            node.drain = True
+        if node.drain_tag or not node.drain:
+            node.drain, node.drain_tag = True, ""
             nodes.set_reason(state, node, report.reason)
             nodes.changed(state, node)
         return
@@ -78,7 +80,11 @@ def _refusal(state: State, node: Node, message: Register) -> str | None:
     if message.epoch > state.epoch:
         return f"the node has obeyed epoch {message.epoch}, and this dispatcher's is {state.epoch}"
     # A reboot has ended the old jobs for certain. Behind another spool they may still be running.
-    if state.occupants[node.name] and message.incarnation.split("/")[0] != node.incarnation.split("/")[0]:
+    if (
+        state.occupants[node.name]
+        and not node.lost
+        and message.incarnation.split("/")[0] != node.incarnation.split("/")[0]
+    ):
         state.replaced.add(node.name)
         return "the jobs of this node's predecessor are not yet fenced"
     return None
@@ -88,6 +94,9 @@ def _register(state: State, node: Node, event: NodeSaid, message: Register) -> N
     if reason := _refusal(state, node, message):
         state.outbox.append(Respond(event, Refused(reason)))
         return
+    if node.restored and any(held.record is None for held in message.jobs):
+        state.outbox.append(Respond(event, Refused("the store was restored", want_records=True)))
+        return
     # The first thing that it is sent, though only known once its reports are in.
     position = len(state.outbox)
     state.linked.add(node.name)
@@ -95,8 +104,16 @@ def _register(state: State, node: Node, event: NodeSaid, message: Register) -> N
     state.replaced.discard(node.name)
     state.send((node.name,), nodes.configure_order(state, node))
     state.send((node.name,), orders.Witnesses(state.witnesses))
-    rebooted = message.incarnation != node.incarnation
+    # A lost node holds only jobs that were given to it while it slept.
+    rebooted = message.incarnation != node.incarnation and not (node.lost or node.restored)
     _describe(state, node, message)
+    if node.restored:
+        for each in message.jobs:
+            adoption.adopt(state, node, each)
+        node.restored = False
+        for id in state.occupants[node.name].keys() - {each.job for each in message.jobs}:
+            if not state.jobs[id].configuring:
+                lifecycle.vacate(state, state.jobs[id], node.name, lost=True)
     for report in message.reports:
         _report(state, node, report)
     if rebooted:
@@ -130,6 +147,12 @@ def _resend(state: State, job: Job, node: str, held_steps: tuple[int, ...] | Non
     for step in steps.running(state, job):
         if node in step.busy_nodes:
             if step.id not in (held_steps or ()) and not job.completing and node in job.nodes:
-                state.send((node,), steps.start_order(state, job, step))
+                order = steps.start_order(state, job, step)
+                if order.work or order.launch:
+                    state.send((node,), order)
+                else:  # adopted, and over here before that
+                    _step_ended(
+                        state, state.nodes[node], job, orders.StepEnded(job.id, job.attempt, step.id, 0)
+                    )
             if step.stopping:
                 state.send((node,), steps.end_order(step))

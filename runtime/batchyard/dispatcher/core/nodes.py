@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from batchyard.dispatcher.core import lifecycle
+from batchyard.dispatcher.core import lifecycle, power
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked, ReadManifest, Refer
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import JobState, Reason
 from batchyard.model.manifest import BatchCluster, NodeSet
-from batchyard.model.node import Node
+from batchyard.model.node import Node, Power
 from batchyard.plugins.sched.pool import Pool
 from batchyard.store.records import NodeEvent
 from batchyard.transport import requests
@@ -21,7 +21,7 @@ NOT_RESPONDING = "Not responding"
 
 def _event(state: State, node: Node, *, removed: bool = False) -> NodeEvent:
     kind: Literal["up", "drain", "down", "removed"] = "drain" if node.drain or node.retired else "up"
-    kind = "removed" if removed else "down" if node.down or node.lost else kind
+    kind = "removed" if removed else "down" if node.down or node.availability == "down" else kind
     return NodeEvent(int(state.now), node.name, kind, node.reason, node.cpus, node.memory, node.gpus)
 
 
@@ -52,16 +52,22 @@ def configure_order(state: State, node: Node) -> Configure:
 
 def apply_manifest(state: State, manifest: BatchCluster) -> None:
     spec, before = manifest.spec, state.nodes
-    state.manifest, state.nodes = manifest, {}
+    state.manifest, state.nodes, state.elastic = manifest, {}, []
     state.partitions = {partition.name: partition for partition in spec.partitions}
     state.memory_defaults = {partition.name: spec.memory_per_cpu(partition) for partition in spec.partitions}
     for node_set in spec.node_sets:
         hardware = (node_set.cpus, node_set.memory_mib, node_set.gpus)
         partitions = tuple(each.name for each in spec.partitions if node_set.name in each.node_sets)
-        for name in node_set.node_names:
+        for index, name in enumerate(node_set.node_names):
             node = state.nodes[name] = before.pop(name, Node(name, node_set.name, 0, 0))
             node.node_set, node.partitions = node_set.name, partitions
             state.occupants.setdefault(name, {})
+            if node_set.min_replicas is not None and index >= node_set.min_replicas:
+                state.elastic.append(name)
+                if not node.cpus:
+                    node.power = Power.ASLEEP
+            elif node.power is Power.ASLEEP:
+                power.switch_to(state, node, Power.RESUMING)
             if node.retired or hardware != (node.cpus, node.memory, node.gpus):
                 node.cpus, node.memory, node.gpus = hardware
                 node.retired = False
@@ -90,8 +96,8 @@ def remove(state: State, name: str) -> None:
     del state.occupants[name]
     for known in state.linked, state.replaced, state.retiring:
         known.discard(name)
-    state.silent.pop(name, None)
-    state.known_witnesses.pop(name, None)
+    for table in state.silent, state.known_witnesses, state.switching:
+        table.pop(name, None)
     state.changes.nodes.pop(name, None)
     state.changes.removed_nodes.append(name)
     state.changes.node_events.append(_event(state, node, removed=True))
@@ -101,7 +107,7 @@ def remove(state: State, name: str) -> None:
 def reconfigure(state: State, call: Asked, request: requests.Reconfigure) -> Done:
     require_administrator(state, call, "reconfigure the cluster")
     if call.manifest is None:
-        raise Refer(ReadManifest(call))
+        raise Refer(ReadManifest(call, request.manifest))
     old, new = state.manifest, call.manifest
     fixed = {
         "the scheduler plugin": (old.spec.scheduler.plugin, new.spec.scheduler.plugin),
@@ -128,7 +134,7 @@ def lose(state: State, node: Node) -> None:
 
 
 def give_up(state: State, node: Node) -> None:
-    del state.silent[node.name]
+    state.silent.pop(node.name, None)
     state.replaced.discard(node.name)
     node.lost = state.witnesses_outdated = True
     if not node.reason:
@@ -146,11 +152,14 @@ def set_nodes(state: State, call: Asked, request: requests.SetNodes) -> Done:
         if name not in state.nodes:
             raise RequestError(ErrorCode.INVALID_NODE, f"there is no node {name}")
     nodes = [state.nodes[name] for name in dict.fromkeys(request.nodes)]
+    if request.tag:
+        return _set_tagged(state, nodes, request)
     unaffected = [n for n in nodes if not (n.drain or (wanted == "resume" and (n.down or n.lost)))]
     if wanted in ("resume", "undrain") and len(unaffected) == len(nodes):
         raise RequestError(ErrorCode.INVALID_NODE_STATE, "no such node is drained or down")
     for node in nodes:
         node.drain = wanted == "drain" or (node.drain and wanted in ("down", None))
+        node.drain_tag = ""
         node.down = wanted == "down" or (node.down and wanted != "resume")
         if wanted in ("resume", "undrain") and not node.down:
             set_reason(state, node, NOT_RESPONDING if node.lost else "")
@@ -159,6 +168,19 @@ def set_nodes(state: State, call: Asked, request: requests.SetNodes) -> Done:
         changed(state, node)
         if wanted == "down":
             _evict(state, node)
+    return Done()
+
+
+def _set_tagged(state: State, nodes: list[Node], request: requests.SetNodes) -> Done:
+    if request.state not in ("drain", "undrain"):
+        raise RequestError(ErrorCode.INVALID_REQUEST, "a tag goes only with drain and undrain")
+    drain = request.state == "drain"
+    for node in nodes:
+        if (drain and not node.drain) or (node.drain and node.drain_tag == request.tag):
+            node.drain, node.drain_tag = drain, request.tag if drain else ""
+            if not node.down:
+                set_reason(state, node, request.reason if drain else "", request.tag)
+            changed(state, node)
     return Done()
 
 

@@ -2,10 +2,12 @@
 
 from batchyard.dispatcher.core import selection
 from batchyard.dispatcher.core.events import Asked, Refer, ReplyFromStore, Wait
+from batchyard.dispatcher.core.newsfeed import NEWS
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter, RefSet
 from batchyard.model.job import Job, JobRef, JobState, Script
+from batchyard.model.summary import summarise
 from batchyard.transport import requests
 from batchyard.transport.requests import Cluster, GetHistory, Jobs
 
@@ -76,4 +78,22 @@ def get_cluster(state: State, call: Asked, request: requests.GetCluster) -> Clus
         state.epoch,
         state.next_job_id,
         state.store_problem,
+        count_jobs(state) if request.nodes else {},
     )
+
+
+def count_jobs(state: State) -> dict[str, int]:
+    placed = {job for shares in state.occupants.values() for job in shares} | state.leaving_switch
+    counts = dict.fromkeys(("configuring", "running", "completing"), 0)
+    for job in placed:
+        counts[state.jobs[job].shown_state.lower()] += 1
+    return {"pending": state.queued_tasks - len(placed)} | counts
+
+
+def watch(state: State, call: Asked, request: requests.Watch) -> requests.News:
+    changed = state.news.since(request.cursor)
+    if changed == []:
+        raise Wait(NEWS)
+    families = state.origins.values() if changed is None else changed
+    summaries = [summarise(state.families[family].records) for family in families]
+    return requests.News(state.news.cursor, summaries, whole=changed is None)

@@ -1,10 +1,11 @@
 """Builds the state from what the store holds."""
 
-from batchyard.dispatcher.core import lifecycle, nodes, steps
+from batchyard.dispatcher.core import lifecycle, nodes, power, steps
 from batchyard.dispatcher.core.admission import with_shared_environment
 from batchyard.dispatcher.core.family import Family
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState
+from batchyard.model.node import Power
 from batchyard.model.step import BATCH_STEP
 from batchyard.store.records import Snapshot
 
@@ -14,6 +15,8 @@ def restore(state: State, snapshot: Snapshot) -> None:
         node.responding = False
         if not node.lost:
             state.silent[node.name] = 0.0
+        if node.power in (Power.SUSPENDING, Power.RESUMING):
+            power.switch_to(state, node, node.power)  # its program may not have run
     state.families = {id: Family(with_shared_environment(script)) for id, script in snapshot.scripts.items()}
     for job in snapshot.jobs:
         state.add(job)

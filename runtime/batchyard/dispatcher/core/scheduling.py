@@ -81,10 +81,10 @@ def _gate(state: State, job: Job) -> Reason | None:
 
 def _start(state: State, job: Job, shares: tuple[Share, ...]) -> None:
     if reason := _gate(state, job):
-        job.reason = reason
+        _show(state, job, reason)
         state.scheduler.remove(job.id)
     elif not state.switch.can_start(job):
-        job.reason = Reason.RESOURCES
+        _show(state, job, Reason.RESOURCES)
         state.awaiting_switch.add(job.id)
         state.scheduler.remove(job.id)
     else:
@@ -95,13 +95,19 @@ def _start(state: State, job: Job, shares: tuple[Share, ...]) -> None:
             state.to_review[job.id] = None
 
 
+def _show(state: State, job: Job, reason: Reason) -> None:
+    """For reasons that change with every pass, and so are not stored."""
+    if job.reason is not reason:
+        job.reason = reason
+        state.announce(job)
+
+
 def _explain(state: State) -> None:
-    """These reasons change with every pass, so they are shown but not stored."""
     reasons = state.scheduler.reasons()
     for id in state.explained.keys() - reasons.keys():
         job = state.queue.get(id)
         if job and job.reason is state.explained[id] and id not in state.awaiting_switch:
-            job.reason = Reason.PRIORITY
+            _show(state, job, Reason.PRIORITY)
     for id, reason in reasons.items():
-        state.queue[id].reason = reason
+        _show(state, state.queue[id], reason)
     state.explained = reasons

@@ -1,17 +1,18 @@
 """All that the dispatcher knows, and the few operations that keep its indexes true."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping
 from copy import copy
 
 from batchyard.dispatcher.core.events import Asked, Instruction, Send
 from batchyard.dispatcher.core.family import Family
+from batchyard.dispatcher.core.newsfeed import NEWS, Newsfeed
 from batchyard.dispatcher.core.timers import Timers
 from batchyard.model import indexes
 from batchyard.model.indexes import Indexes
 from batchyard.model.job import Job, JobState, Reason
 from batchyard.model.manifest import BatchCluster, Partition
-from batchyard.model.node import Address, Node
+from batchyard.model.node import Address, Node, Power
 from batchyard.model.resources import Resources, Share
 from batchyard.model.step import Step, StepSpec, TaskLaunch
 from batchyard.plugins.sched.interface import Scheduler
@@ -99,6 +100,16 @@ class State:
         self.known_witnesses: dict[str, tuple[str, ...]] = {}
         """The witnesses that each node has said it would ask."""
 
+        self.elastic: list[str] = []
+        """The nodes that may sleep."""
+        self.switching: dict[str, float] = {}
+        """Since when each node has been suspending or resuming."""
+        self.to_switch: dict[Power, list[str]] = {}
+
+        self.origins: dict[tuple[int, str], int] = {}
+        self.news = Newsfeed(f"{snapshot.epoch}-{now}")
+        self.ended_counts: Counter[str] = Counter()
+
         self.changes = Changes()
         self.outbox: list[Instruction] = []
         self.to_review: dict[int, None] = {}
@@ -110,6 +121,12 @@ class State:
 
     def save(self, job: Job) -> None:
         self.changes.jobs[job.id] = job
+        self.announce(job)
+
+    def announce(self, job: Job) -> None:
+        if job.spec.origin:
+            self.news.add(job.family)
+            self.woken.add(NEWS)
 
     def save_step(self, step: Step) -> None:
         self.changes.steps[step.job, step.attempt, step.id] = step
@@ -131,6 +148,8 @@ class State:
         family.records.append(job)
         family.index(job)
         self.enter(job)
+        if job.spec.origin:
+            self.origins[job.owner.uid, job.spec.origin] = job.family
 
     def enter(self, job: Job) -> None:
         """Puts a record into the indexes that depend on its state and name."""

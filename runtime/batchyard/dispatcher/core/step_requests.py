@@ -3,7 +3,7 @@
 from batchyard.dispatcher.core import selection, steps
 from batchyard.dispatcher.core.access import require_control
 from batchyard.dispatcher.core.admission import check_inheritance
-from batchyard.dispatcher.core.events import Asked, Recall, Refer, Wait
+from batchyard.dispatcher.core.events import Asked, Wait
 from batchyard.dispatcher.core.layout import lay_out
 from batchyard.dispatcher.core.state import ANY_JOB, State
 from batchyard.model.errors import ErrorCode, RequestError
@@ -67,11 +67,10 @@ def get(state: State, call: Asked, request: requests.GetStep) -> StepGrant:
     if step := state.changes.steps.get(key):
         require_control(state, call, state.jobs[step.job])
         return _grant(state, step)
-    if call.history is None:
-        raise Refer(Recall(call, GetHistory(JobFilter((JobRef(request.job),)), duplicates=True, steps=True)))
-    for step in call.past_steps:
+    past = call.recall(GetHistory(JobFilter((JobRef(request.job),)), duplicates=True, steps=True))
+    for step in past.steps:
         if (step.job, step.attempt, step.id) == key:
-            require_control(state, call, call.history[0])
+            require_control(state, call, past.jobs[0])
             return _grant(state, step)
     raise RequestError(ErrorCode.INVALID_STEP, f"job {request.job} has no step {request.step}")
 

@@ -109,7 +109,7 @@ def _finish(state: State, job: Job, step: Step) -> None:
         del state.steps[job.id]
     if step.id != BATCH_STEP:
         key = (job.id, job.attempt, step.id)
-        del state.launches[key]
+        state.launches.pop(key, None)
         state.changes.landed.append(key)
         state.attended.pop((job.id, step.id), None)
         if step.status:

@@ -45,7 +45,7 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     if pending:
         spec = admission.complete(state, _pending_spec(spec, change), batch=job.batch)
     if change.dependency:
-        dependencies.check(state, change.dependency, call.history or [])
+        dependencies.check(state, change.dependency, call.history)
         dependencies.check_acyclic(state, job, change.dependency)
 
     if spec.time_limit != job.spec.time_limit:
@@ -59,7 +59,7 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     if pending:
         job.requested = minimum(spec.resources)
     if change.dependency:
-        dependencies.attach(state, job, change.dependency, call.history or [], state.next_job_id)
+        dependencies.attach(state, job, change.dependency, call.history, state.next_job_id)
     if keep and len(keep) < len(job.allocation):
         lifecycle.resize(state, job, keep)
     state.timers.set(job.id, state.now)

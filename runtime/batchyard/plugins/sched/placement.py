@@ -39,7 +39,9 @@ def room(slot: Slot, asked: Resources) -> int:
 
 
 def place(pool: Pool, nodes: int, asked: Resources, *, empty: bool = False) -> tuple[Share, ...] | None:
-    """Shares on some of these nodes, or None. With `empty`, as if no job ran."""
+    """Shares on some of these nodes, with sleeping ones last, or None. With `empty`, as if no job ran."""
+    if nodes & pool.asleep and not empty and (shares := place(pool, nodes & ~pool.asleep, asked)):
+        return shares
     required = pool.mask(asked.required_nodes) if asked.required_nodes else 0
     if asked.excluded_nodes:
         nodes &= ~pool.mask(asked.excluded_nodes)

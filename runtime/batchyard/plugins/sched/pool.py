@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from batchyard.model.node import Node
+from batchyard.model.node import Node, Power
 from batchyard.model.resources import Share
 
 
@@ -27,6 +27,7 @@ class Pool:
         self.slots = {slot.node.name: slot for slot in self._free}
         self.partitions: dict[str, int] = {}
         self.usable = 0
+        self.asleep = 0
         self.with_free_cpu = (1 << len(self._free)) - 1
         for slot in self._free:
             self.refresh(slot.node)
@@ -36,6 +37,7 @@ class Pool:
     def refresh(self, node: Node) -> None:
         bit = self.slots[node.name].bit
         self.usable = self.usable | bit if node.usable else self.usable & ~bit
+        self.asleep = self.asleep | bit if node.power is Power.ASLEEP else self.asleep & ~bit
 
     def mask(self, names: Iterable[str]) -> int:
         return sum(self.slots[name].bit for name in set(names) if name in self.slots)

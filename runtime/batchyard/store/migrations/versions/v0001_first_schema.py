@@ -37,10 +37,15 @@ def upgrade() -> None:
         *_columns(sa.Integer, "nodes gpus"),
         *_columns(sa.String(16), "state"),
         *_columns(sa.Text, "name partition account wckey"),
+        sa.Column("origin", sa.Text),
         *_columns(sa.LargeBinary, "record"),
     )
     op.create_index("jobs_by_family", "jobs", ["family"])
     op.create_index("jobs_by_end", "jobs", ["ended"])
+    has_origin = sa.text("origin IS NOT NULL")
+    op.create_index(
+        "jobs_by_origin", "jobs", ["origin"], sqlite_where=has_origin, postgresql_where=has_origin
+    )
     for table, content in ("steps", "record"), ("launches", "launch"):
         op.create_table(
             table,
