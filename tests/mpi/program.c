@@ -6,8 +6,9 @@
 
 int main(int count, char **arguments) {
     const char *fault = count > 1 ? arguments[1] : "";
-    int rank, size, sum, neighbours;
+    int rank, size, sum, neighbours, *shared;
     MPI_Comm node;
+    MPI_Win window;
     MPI_Init(&count, &arguments);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -15,7 +16,12 @@ int main(int count, char **arguments) {
     MPI_Comm_size(node, &neighbours);
     if (rank == 1 && !strcmp(fault, "abort")) MPI_Abort(MPI_COMM_WORLD, 7);
     if (rank == 1 && !strcmp(fault, "die")) raise(SIGKILL);
-    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    /* The rank goes through a window, so that the node's shared memory is used too. */
+    MPI_Win_allocate_shared(sizeof *shared, 1, MPI_INFO_NULL, node, &shared, &window);
+    *shared = rank;
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Allreduce(shared, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Win_free(&window);
     printf("%d of %d sum %d neighbours %d\n", rank, size, sum, neighbours);
     return MPI_Finalize();
 }

@@ -76,6 +76,14 @@ def test_the_users_master_is_kept_and_an_enclosing_steps_is_not():
     assert master(**site.environment(job, step, MASTER_PORT="1234")) == ("10.0.0.3", "1234")
 
 
+@pytest.mark.parametrize(("nodes", "folder"), [(["a1", "a2"], "/own"), (["a1", "b"], None)])
+def test_open_mpis_shared_memory_moves_only_where_nodes_share_a_host(nodes, folder):
+    site = Site("ports")
+    job = site.job(1)
+    environment = site.environment(job, site.step(job, nodes), TMPDIR="/own")
+    assert environment.get("OMPI_MCA_btl_vader_backing_directory") == folder
+
+
 def test_a_one_node_step_avoids_a_port_that_something_else_holds():
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
         held, freed = sorted([one, other], key=socket.socket.getsockname)

@@ -162,7 +162,6 @@ class PmiServer:
     def _init(self, rank: int, request: Fields) -> None:
         version = 2 if request.get(b"pmi_version") == b"2" else 1
         subversion = b"0" if version == 2 else b"1"
-        self._finalized.discard(rank)
         self._reply(rank, request, {b"pmi_version": b"%d" % version, b"pmi_subversion": subversion})
         self._wires[rank].version = version
 
@@ -177,11 +176,9 @@ class PmiServer:
             b"pmiverbose": b"FALSE",
         }
 
-    def _finalize(self, rank: int, request: Fields) -> None:
+    def _finalize(self, rank: int, request: Fields) -> Fields:
         self._finalized.add(rank)
-        self._reply(rank, request, {})
-        # A task may be a script that runs one MPI program after another.
-        self._wires[rank].version = 1
+        return {}
 
     def _task_aborts(self, rank: int, request: Fields) -> None:
         code = request.get(b"exitcode", b"")[:12].decode(errors="replace")

@@ -13,8 +13,8 @@ Fields = dict[bytes, bytes]
 
 _LENGTH_BYTES = 6
 # A value or a message comes last, and may hold blanks.
-_WORD = re.compile(rb"(value|message)=(.*)|([^ =]++)=([^ ]*+)|[^ ]++")
-_PAIR = re.compile(rb"([^=]++)=((?:[^;]++|;;)*+);")
+_WORD = re.compile(rb"(value|message)=(.*)|([^ =]+)=([^ ]*)|[^ ]+")
+_PAIR = re.compile(rb"([^=]+)=([^;]*(?:;;[^;]*)*);")
 
 
 class ProtocolError(Exception):

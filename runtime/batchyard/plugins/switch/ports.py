@@ -26,6 +26,10 @@ from batchyard.plugins.switch.pools import Pool, StepLeases, mask
 
 _RESTING_PART = 8
 """The ports freed last, an eighth of all or more, are used only if no other is free."""
+_OPEN_MPI_FOLDERS = [
+    b"OMPI_MCA_%s_backing_directory" % part for part in (b"btl_vader", b"osc_sm", b"osc_rdma")
+]
+"""Open MPI names its shared memory by host and local rank, so two nodes of one host would corrupt it."""
 
 
 class _Settings(Section, frozen=True):
@@ -112,6 +116,7 @@ class Ports(SwitchPlugin):
 class _PortsStep(NodeStep):
     def __init__(self, step: Step, lease: _Lease) -> None:
         self._alone = len(step.shares) == 1
+        self._shares_a_host = len(lease.hosts) < len(step.shares)
         self._lease = lease
         self._master_port = lease.ports[0]
         runs = indexes.collect(lease.ports)
@@ -126,6 +131,9 @@ class _PortsStep(NodeStep):
         environment[b"SLURM_STEP_RESV_PORTS"] = self._ranges
         _offer(environment, b"MASTER_ADDR", self._lease.master.encode())
         _offer(environment, b"MASTER_PORT", b"%d" % self._master_port)
+        if self._shares_a_host and b"TMPDIR" in environment:
+            for name in _OPEN_MPI_FOLDERS:
+                _offer(environment, name, environment[b"TMPDIR"])
 
 
 def _machine(address: str) -> str:
