@@ -46,4 +46,5 @@ def refusal_lines(command: str, action: str, error: RequestError) -> str:
     if code in _TOO_BIG_FOR_NODES:
         causes.append(_TOO_BIG_FOR_NODES[code])
         text = _TEXTS[ErrorCode.CONFIGURATION_UNAVAILABLE]
-    return "\n".join(f"{command}: error: {line}" for line in (*causes, f"{action}: {text}"))
+    last = text if code == ErrorCode.INVALID_GRES else f"{action}: {text}"
+    return "\n".join(f"{command}: error: {line}" for line in (*causes, last))

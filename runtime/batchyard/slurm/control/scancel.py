@@ -198,10 +198,15 @@ async def _act_on_jobs(
     target: Literal["all", "batch", "steps"] = (
         "all" if "full" in options else "batch" if "batch" in options else "steps"
     )
-    if number is None or (number == signal.SIGKILL and target != "batch"):
+    number = number or signal.SIGKILL
+    if number == signal.SIGKILL and target != "batch":
         failures = (await session.call(Cancel(selection))).failures
     else:
-        failures = (await session.call(Signal(selection, number, target))).failures
+        failures = (await session.call(Signal(selection, int(number), target))).failures
+    if number == signal.SIGKILL and target == "batch" and selection.states in ((), (JobState.PENDING,)):
+        # A waiting job has no shell to kill, so it is cancelled.
+        await session.call(Cancel(replace(selection, states=(JobState.PENDING,))))
+        failures = tuple(failure for failure in failures if failure.code != ErrorCode.JOB_PENDING)
     passed_over = (*_GONE, ErrorCode.ACCESS_DENIED, ErrorCode.JOB_PENDING)
     return tuple(failure for failure in failures if named or failure.code not in passed_over)
 

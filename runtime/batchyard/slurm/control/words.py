@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_ITEM = re.compile(r"(?:\[[^\[\]]*+\]|[^,\s])++")
+_ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,\s])+")
 
 
 def job_list(words: Iterable[str]) -> list[str]:

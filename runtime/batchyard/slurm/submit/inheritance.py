@@ -27,6 +27,9 @@ async def read_inheritance(settings: Settings, implied: dict[str, str], argument
     for name, equals, value in (item.partition("=") for item in items if item.upper() not in keywords):
         if equals or name in session.environment:
             added[name] = value if equals else session.environment[name]
+    if everything and session.command == "srun":
+        # As its manual says, and unlike sbatch, srun lets the user's variables win over those after ALL.
+        added = {name: value for name, value in added.items() if name not in session.environment}
     added |= implied
     if "export" in settings:
         added["SLURM_EXPORT_ENV"] = settings["export"]

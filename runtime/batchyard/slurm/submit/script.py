@@ -11,11 +11,12 @@ from batchyard.slurm.submit.settings import Settings
 from batchyard.slurm.submit.table import SBATCH
 
 # Directives end at the first line that is neither blank nor a comment.
-_HEADER = re.compile(rb"(?:[^\S\n]*+(?:#.*+)?+(?:\n|\Z))*+")
+_FIRST_COMMAND = re.compile(rb"^[^\S\n]*[^\s#]", re.MULTILINE)
 _DIRECTIVE = re.compile(r"^#(SBATCH|SLURM|PBS|BSUB)(.*)", re.MULTILINE)
 _PIECE = re.compile(
-    r"""(?P<blank>\s+)|(?P<comment>\#)|\\(\S?)|"((?:\\.|[^"\\])*+)"|'((?:\\.|[^'\\])*+)'|([^\s\#\\"']+)|(?P<open>.)""",
-    re.ASCII,
+    r"""(?P<blank>\s+) | (?P<comment>\#) | \\(\S?) | ([^\s\#\\"']+)
+      | "([^"\\]*(?:\\.[^"\\]*)*)" | '([^'\\]*(?:\\.[^'\\]*)*)' | (?P<open>.)""",
+    re.ASCII | re.VERBOSE,
 )
 _MAX_DIRECTIVE_WORDS = 10_000
 
@@ -47,8 +48,8 @@ def directives(
     settings: Settings, script: bytes, name: str, *, ignore_foreign: bool
 ) -> list[tuple[str, str]]:
     """The options of the script, with those of #PBS and #BSUB lines first."""
-    header = _HEADER.match(script)
-    text = os.fsdecode(header[0] if header else b"")
+    command = _FIRST_COMMAND.search(script)
+    text = os.fsdecode(script[: command.start()] if command else script)
     words: dict[str, list[str]] = {"SBATCH": [], "PBS": [], "BSUB": []}
     for match in _DIRECTIVE.finditer(text):
         kind = match[1].replace("SLURM", "SBATCH")
@@ -78,8 +79,8 @@ def directives(
 def _likely_cause(found: list[tuple[str, str]], stray: str) -> list[str]:
     if stray[0] in "\u2010\u2011\u2012\u2013\u2014\u2212":
         return ["A directive has a typographic dash where it needs - or --"]
-    if stray[0] == "=" or (found and found[-1][1] in ("=", "")):
-        return ["A directive may have no blanks around its ="] * (stray[0] == "=" or found[-1][1] == "=")
+    if stray[0] == "=" or (found and found[-1][1] == "="):
+        return ["A directive may have no blanks around its ="]
     return []
 
 

@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# How srun's options combine with those that it inherits. ./run defines the helpers.
+
+#: step-options-override-inherited
+script 'for o in "" -n1 -n2 -n3 "-N2 -n2" "-N1 -n1" -wn2 "-wn2 -n1" "-c2 -n3" "-r1 -N1 -n1" "-N1 -n1 --exclusive" -n7 \' \
+    '"--ntasks-per-node=1 --kill-on-bad-exit --mpi=none --nodes=2 --nodelist=n2,n3 --ntasks=2" "-N 3 -n 3 --input none"; do' \
+    'echo "$o: $(srun $o sh -c "echo \$SLURM_PROCID\$SLURMD_NODENAME:\$SLURM_CPUS_ON_NODE" 2>&1 | sort | paste -sd" ")"; done'
+j=$(submit -o o -N3 -w 'n[1-3]' --ntasks-per-node=2 job.sh); finished "$j"; mask "$j" <o
+
+#: step-options-job-id-alone
+script 'for v in $(env | grep -o "^SLURM_[A-Z_]*" | grep -vE "_JOB_ID$|_CONF$"); do unset $v; done' \
+    'echo "echo \$SLURM_NTASKS \$SLURM_CPUS_PER_TASK" | srun -n1 --cpus-per-task=2 --nodes=1 sh -s'
+j=$(submit -o o -n2 -c2 job.sh); finished "$j"; cat o
+
+#: step-options-multi-prog
+printf '%s\n' '# ranks' '1,3 echo odd %t %o' '' '* echo rest %t' >conf; srun -n4 -l --multi-prog conf x | sort
+echo '0-1 echo %t' >conf; srun --multi-prog conf | sort; srun -n3 --multi-prog conf; srun -n1 --multi-prog conf
+printf '0 a\n0 b\n' >conf; srun --multi-prog conf; srun --multi-prog missing; echo "rc $?"
+
+#: step-options-arbitrary
+srun -m arbitrary -w n2,n1,n2 -l printenv SLURMD_NODENAME | sort
+printf 'n3\nn1*2 # twice\n' >hosts; SLURM_HOSTFILE=hosts srun -n3 -l printenv SLURMD_NODENAME | sort
+
+#: step-options-streams
+both='echo out$SLURM_PROCID; echo err$SLURM_PROCID >&2'
+echo line | srun -n2 -i 1 -l cat; echo line | srun -n2 -i none cat; srun -n2 -o none sh -c "$both"
+srun -n2 -o one sh -c "$both"; sort one; srun -n2 -o none -e e sh -c "$both"; sort e
+srun -n1 -o one --open-mode=append echo more; wc -l <one; srun -n2 -i one wc -l
+
+#: step-options-export
+export A=1 B=2
+for e in ALL,A=3 B NONE; do srun --export=$e /bin/sh -c 'echo "$A,$B"'; done
+
+#: step-options-refusals
+for o in '' '-nx true' '--bogus true' '-r1 true' '-Kx true' '--signal=B:USR1 true'; do srun $o; echo "$o: $?"; done
+salloc -Kfoo true; echo "rc $?"
