@@ -52,6 +52,10 @@ class Fence:
     def hears_dispatcher(self) -> bool:
         return time.monotonic() - self._heard < self.timeouts.silence
 
+    @property
+    def expired(self) -> bool:
+        return time.monotonic() >= self._deadline
+
     def heard(self) -> None:
         self._heard = time.monotonic()
         self._lost_it.clear()
@@ -105,6 +109,6 @@ class Fence:
         except OSError as error:
             log.error("cannot renew the lease, so jobs will be frozen: %s", error)
             return
-        expired, self._deadline = time.monotonic() >= self._deadline, since + self.timeouts.lease
+        expired, self._deadline = self.expired, since + self.timeouts.lease
         if expired or thaw:
             self._holdings.pool.broadcast(Renewed())

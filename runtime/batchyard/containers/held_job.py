@@ -211,11 +211,12 @@ class HeldJob:
                 step.start()
 
     def _finish(self) -> None:
-        for removal in (
+        removals: tuple[Callable[[], None], ...] = (
             lambda: self.tools.call(self.tools.container.delete, self.record.container),
             lambda: self.tools.switch.end_job(self.record.job),
             lambda: self.node.spool.remove_script(*self.key),
-        ):
+        )
+        for removal in removals:
             try:
                 removal()
             except OSError as error:

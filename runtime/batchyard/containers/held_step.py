@@ -27,7 +27,7 @@ class HeldStep:
         self._tries = 0
         self._orders: list[Stop | Deliver] = []
         """For whichever shepherd turns out to run it."""
-        self._step: Step | None = launch and launch.step
+        self.record: Step | None = launch.step if launch else None
         self.key = *job.key, number
         self.credential = launch.credential if launch else b""
         self.waiting = launch is not None
@@ -55,7 +55,7 @@ class HeldStep:
         """Goes by the spool: after a restart, a shepherd's death, or a claim that was lost."""
         claim, ended = self._node.spool.step(*self.key)
         if claim:
-            self._step, self.credential = claim.step, claim.credential
+            self.record, self.credential = claim.step, claim.credential
         if ended:
             self._end(ended)
         elif claim and (shepherd := self._node.pool.shepherds.get(claim.shepherd)):
@@ -120,9 +120,9 @@ class HeldStep:
     def _end_lost(self) -> None:
         hook = HOOKS.get(self.key[2])
         fault = f"{hook.title()} error: its shepherd died, for job {self.key[0]}" if hook else ""
-        if self._step:
+        if self.record:
             try:
-                self._job.tools.switch.step(self._job.record.job, self._step).clean_up()
+                self._job.tools.switch.step(self._job.record.job, self.record).clean_up()
             except OSError as error:
                 fault = f"Cannot clean up after job {self.key[0]}: {error}"
         self._end(Ended(self._report("lost", signal.SIGKILL), fault))

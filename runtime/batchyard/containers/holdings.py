@@ -4,7 +4,7 @@ import asyncio
 import signal
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from batchyard.containers.held_job import HeldJob
 from batchyard.containers.held_step import HeldStep
@@ -63,8 +63,11 @@ class Holdings:
     def is_forgotten(self, key: StepKey) -> bool:
         return key in self._tombstones or key[:2] in self._tombstones
 
-    def held(self) -> tuple[orders.HeldJob, ...]:
-        return tuple(orders.HeldJob(*key, tuple(job.steps.keys() - HOOKS)) for key, job in self.jobs.items())
+    def held(self, with_records: bool) -> Iterator[orders.HeldJob]:
+        for key, job in self.jobs.items():
+            records = tuple(step.record for step in job.steps.values() if step.record and with_records)
+            numbers = tuple(job.steps.keys() - HOOKS)
+            yield orders.HeldJob(*key, numbers, job.record.job if with_records else None, records)
 
     def on_step_changed(self, step: HeldStep) -> None:
         if step.ended:
@@ -82,8 +85,10 @@ class Holdings:
             del self._unsynced[key]
             asyncio.get_running_loop().run_in_executor(None, self.spool.sync, *key)
 
-    def disown(self, key: tuple[int, int]) -> None:
-        if job := self.jobs.get(key):
+    def welcome(self, stale: tuple[tuple[int, int], ...]) -> None:
+        # Orders are repeated only within a link, and a restored store may rightly give an attempt again.
+        self._tombstones.clear()
+        for job in filter(None, map(self.jobs.get, stale)):
             if job.ended:
                 self.report(job.ended)
             job.stop(Stop(JobState.NODE_FAIL, at_once=True, stale=True))

@@ -24,8 +24,10 @@ from batchyard.transport import orders
 from batchyard.transport.daemon import ConfigurationError
 from batchyard.transport.link import Link, connect, listen
 from batchyard.transport.locator import Locator
+from batchyard.transport.monitor import Measure, Vitals
 from batchyard.transport.orders import Configure, Report, ToNode
 from batchyard.transport.tls import Credentials, Role
+from batchyard.transport.upkeep import upkeep
 
 log = logging.getLogger(__name__)
 _FIRST_RETRY_SECONDS = 0.02
@@ -90,6 +92,7 @@ class Service:
         self._fatal: ConfigurationError | None = None
         self._ticker: asyncio.TimerHandle | None = None
         self._complaint = ""
+        self._records_wanted = False
         self._link: Link[ToNode] | None = None
         self._link_closed = asyncio.Event()
         self._welcomed = self._configured = False
@@ -97,6 +100,28 @@ class Service:
         self._orders = self._orders_acknowledged = 0
 
     async def run(self) -> None:
+        vitals = Vitals(self._measures, ready=self._is_linked)
+        async with upkeep(self._options.metrics, vitals, self._credentials, self._dispatcher):
+            await self._work()
+
+    def _is_linked(self) -> bool:
+        return self._link is not None and self._configured
+
+    def _measures(self) -> list[Measure]:
+        jobs = [job for job in self._holdings.jobs.values() if not job.ended]
+        steps = sum(step.shepherd is not None for job in jobs for step in job.steps.values())
+        return [
+            Measure("node_jobs", "Jobs on this node.", len(jobs)),
+            Measure("node_steps", "Steps, prologs and epilogs running on this node.", steps),
+            Measure("node_linked", "Whether the dispatcher has accepted this node.", self._is_linked()),
+            Measure(
+                "node_frozen",
+                "Whether its jobs are frozen for lack of a lease.",
+                bool(jobs) and self._fence.expired,
+            ),
+        ]
+
+    async def _work(self) -> None:
         if self._remembered.configure and self._spool.contents():
             self._configure(self._remembered.configure)
         try:
@@ -144,7 +169,7 @@ class Service:
                 self._complain(f"cannot reach the dispatcher: {str(error) or 'it does not answer'}")
             else:
                 await self._link_closed.wait()
-                delay = _FIRST_RETRY_SECONDS if self._configured else delay
+                delay = _FIRST_RETRY_SECONDS if self._configured or self._records_wanted else delay
             if self._fatal:
                 raise self._fatal
             await asyncio.sleep(delay)
@@ -165,7 +190,7 @@ class Service:
                     self._address.port,
                 ),
                 self._remembered.epoch,
-                self._holdings.held(),
+                tuple(self._holdings.held(self._records_wanted)),
                 tuple(report for job in self._holdings.jobs.values() for report in job.reports()),
                 f"{system.sysname} {system.release} {system.version}",
                 system.machine,
@@ -185,6 +210,7 @@ class Service:
             self._fence.grant(message.sent)
         elif isinstance(message, orders.Refused):
             self._fatal = ConfigurationError(message.reason) if message.removed else None
+            self._records_wanted = message.want_records
             self._drop_link(f"the dispatcher refuses this node: {message.reason}")
         elif isinstance(message, orders.Welcome):
             self._on_welcome(message)
@@ -202,8 +228,8 @@ class Service:
         self._welcomed, self._complaint = True, ""
         self._fence.heard()
         self._remember(epoch=welcome.epoch)
-        for key in welcome.stale:
-            self._holdings.disown(key)
+        self._records_wanted = False
+        self._holdings.welcome(welcome.stale)
 
     def _obey(self, order: orders.Order) -> None:
         match order:

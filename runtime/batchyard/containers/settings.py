@@ -32,6 +32,7 @@ class Options(Record, frozen=True):
     advertise: str | None = None
     cpus: tuple[int, ...] | None = None
     commands: str | None = None
+    metrics: Address | None = None
 
 
 class Remembered(Record, frozen=True):

@@ -72,6 +72,9 @@ class HeldJob(Record, frozen=True):
     attempt: int
     steps: tuple[int, ...] = ()
     """Every step that was accepted and is not yet forgotten."""
+    record: Job | None = None
+    step_records: tuple[Step, ...] = ()
+    """These two can be large, so they are sent only after a Refused that wants them."""
 
 
 class Register(Message, frozen=True):
@@ -123,6 +126,8 @@ class Refused(Message, frozen=True):
     reason: str
     removed: bool = False
     """The manifest does not have this node."""
+    want_records: bool = False
+    """The store was restored from a backup: register again, with the held jobs' records."""
 
 
 class Lease(Message, frozen=True):

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import resource
+import signal
 from collections.abc import Callable
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -47,6 +48,11 @@ class Complaint:
         text = self._page[:].partition(b"\0")[0].decode(errors="replace")
         self._page[0] = 0
         return text
+
+
+def ignore_signals() -> None:
+    """For a helper, which a signal to the whole step may reach too."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
 
 
 def fork(complaint: Complaint, work: Callable[[], None]) -> int:

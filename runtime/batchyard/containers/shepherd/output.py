@@ -2,12 +2,11 @@
 
 import fcntl
 import os
-import signal
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from batchyard.containers.shepherd.children import LaunchError
+from batchyard.containers.shepherd.children import LaunchError, ignore_signals
 from batchyard.containers.shepherd.loop import Loop
 from batchyard.containers.shepherd.task import Context, become_user, open_output
 from batchyard.containers.spool import write_all
@@ -120,8 +119,7 @@ class Pipes:
 
 def be_scribe(context: Context, sources: list[tuple[int, Lines, str]], dismissal: int) -> None:
     """A child that writes, as the user, the files that are labelled or that several tasks share."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    signal.set_wakeup_fd(-1)
+    ignore_signals()
     kept = sorted([2, dismissal, *(descriptor for descriptor, _, _ in sources), os.sysconf("SC_OPEN_MAX")])
     for low, high in zip(kept, kept[1:], strict=False):  # noqa: RUF007
         os.closerange(low + 1, high)

@@ -17,7 +17,7 @@ from typing import NoReturn
 
 import msgspec
 
-from batchyard.containers.shepherd.children import LaunchError
+from batchyard.containers.shepherd.children import LaunchError, ignore_signals
 from batchyard.containers.spool import write_all
 from batchyard.model.process import Identity
 
@@ -93,7 +93,7 @@ def _open(path: str, flags: int) -> int:
 
 
 def append_notice(context: Context, path: str, text: str) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    ignore_signals()
     become_user(context)
     with suppress(OSError):
         write_all(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOCTTY | os.O_NONBLOCK), error_line(text))
