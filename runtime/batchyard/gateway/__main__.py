@@ -20,7 +20,9 @@ from batchyard.gateway.serving import serve
 from batchyard.gateway.upstream import Upstream
 from batchyard.transport.daemon import ConfigurationError, daemon_parser, run_daemon
 from batchyard.transport.locator import Locator
+from batchyard.transport.monitor import Vitals
 from batchyard.transport.tls import Credentials
+from batchyard.transport.upkeep import upkeep
 
 _BACKLOG = 4096
 _IMPORTED_ON_FIRST_USE = (
@@ -67,36 +69,42 @@ def _become(name: str) -> None:
 
 
 async def _main(options: argparse.Namespace) -> None:
-    owner = os.geteuid() or None
-    if options.user and owner:
+    owner = None if options.all_users else os.geteuid() or None
+    if options.user and os.geteuid():
         raise ConfigurationError("--user needs root")
     _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
     try:
         credentials = Credentials(options.tls)
-        upstream = Upstream(Locator(options.dispatcher), credentials)
+        locator = Locator(options.dispatcher)
         listener = _bind(options.socket, 0o600 if owner else 0o666)
     except (OSError, ValueError) as error:
         raise ConfigurationError(f"the gateway cannot start: {error}") from None
     os.chdir("/")
-    if options.user:
-        _become(options.user)
+    upstream = Upstream(locator, credentials)
     services = Services(upstream, Nodes(credentials), owner, descriptors // 2)
-    await asyncio.get_running_loop().create_server(
-        lambda: Connection(services, serve), sock=listener, backlog=_BACKLOG
-    )
-    logging.info("serving %s as uid %d", options.socket, os.getuid())
-    try:
-        await upstream.run()
-    finally:
-        services.stopping = True
+    vitals = Vitals(services.measures, ready=lambda: upstream.linked)
+    async with upkeep(options.metrics, vitals, credentials, locator):
+        if options.user:
+            _become(options.user)
+        await asyncio.get_running_loop().create_server(
+            lambda: Connection(services, serve), sock=listener, backlog=_BACKLOG
+        )
+        logging.info("serving %s as uid %d", options.socket, os.getuid())
+        try:
+            await upstream.run()
+        finally:
+            services.stopping = True
 
 
 def main() -> int:
     parser = daemon_parser("Runs the Slurm-named commands for the users of this host.")
     parser.add_argument("--socket", type=Path, required=True, help="the Unix socket to serve")
-    parser.add_argument("--dispatcher", required=True, metavar="HOST:PORT|@FILE", help="where it listens")
+    parser.add_argument("--dispatcher", required=True, metavar="HOST:PORT,...|@FILE", help="where it listens")
     parser.add_argument("--user", help="the user to become, once the socket and certificate are open")
+    parser.add_argument(
+        "--all-users", action="store_true", help="serve everybody, though not started as root"
+    )
     return run_daemon(_main(parser.parse_args()))
 
 

@@ -10,7 +10,13 @@ from batchyard.transport import requests
 from batchyard.transport.requests import Request
 
 OUTCOME_UNKNOWN = "the request was sent and may have taken effect: check before trying again"
-_ALWAYS_PATIENT = (requests.WaitReady, requests.WaitEnded, requests.Attend, requests.Relinquish)
+_ALWAYS_PATIENT = (
+    requests.WaitReady,
+    requests.WaitEnded,
+    requests.Watch,
+    requests.Attend,
+    requests.Relinquish,
+)
 _READS = (requests.GetJobs, requests.GetHistory, requests.GetScript, requests.GetStep, requests.GetCluster)
 
 

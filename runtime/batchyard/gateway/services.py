@@ -10,6 +10,7 @@ from typing import Any
 from batchyard.gateway.identity import Directory
 from batchyard.gateway.nodes import Nodes
 from batchyard.gateway.upstream import Upstream
+from batchyard.transport.monitor import Measure
 
 
 @dataclass
@@ -20,11 +21,19 @@ class Services:
     """The only user whom an unprivileged gateway serves."""
     connections_per_user: int
     connections: Counter[int] = field(default_factory=Counter)
+    commands: Counter[str] = field(default_factory=Counter)
     directory: Directory = field(default_factory=Directory)
     host: str = field(default_factory=socket.gethostname)
     stopping: bool = False
     """Connections now close because the gateway is ending, and not because their commands have."""
     _tasks: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def measures(self) -> list[Measure]:
+        return [
+            Measure("gateway_commands_total", "Commands begun.", self.commands, "command"),
+            Measure("gateway_connections", "Commands and requests in progress.", self.connections.total()),
+            Measure("gateway_linked", "Whether it has a link to the dispatcher.", self.upstream.linked),
+        ]
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

@@ -30,7 +30,9 @@ async def serve(connection: Connection, kind: int, fields: list[bytes]) -> None:
         if kind == thin.REQUEST:
             await _forward(connection, identity, *fields[1:3])
         else:
-            await _run(CommandSession(connection, identity, fields[1:]))
+            session = CommandSession(connection, identity, fields[1:])
+            services.commands[session.command if session.command in COMMANDS else "unknown"] += 1
+            await _run(session)
     except RequestError as error:
         if kind == thin.REQUEST:
             connection.finish(thin.FAILURE, msgspec.msgpack.encode(Failure(error.code, error.detail)))

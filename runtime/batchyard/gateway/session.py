@@ -16,7 +16,7 @@ from batchyard.gateway.connection import Connection
 from batchyard.gateway.process import ThinProcess
 from batchyard.model.errors import RequestError
 from batchyard.model.limits import MAX_REQUEST_BYTES
-from batchyard.model.manifest import Timeouts
+from batchyard.model.manifest import ClusterSpec
 from batchyard.model.process import Identity
 from batchyard.model.step import Usage
 from batchyard.slurm.session import CommandError
@@ -106,10 +106,11 @@ class CommandSession:
         self._buffer(2 if error else 1, text)
         output = self._take_output()
         name = b"said " + encode(key)
-        if name not in self._memory:
+        if not key or name not in self._memory:
             self._save_memory()
             self._memory[name] = b""
-            self._connection.tell(thin.WRITE, name, b"", *output)
+            with contextlib.suppress(OSError):  # as printf's failure is ignored
+                await self._connection.ask(thin.WRITE, name, b"", *output)
 
     async def call(self, request: Request[Reply], *, key: str = "") -> Reply:
         return await self._call(request, key, None)
@@ -134,8 +135,8 @@ class CommandSession:
     async def cluster_name(self) -> str:
         return (await self._describe()).manifest.metadata.name
 
-    async def timeouts(self) -> Timeouts:
-        return (await self._describe()).manifest.spec.timeouts
+    async def cluster_spec(self) -> ClusterSpec:
+        return (await self._describe()).manifest.spec
 
     async def read_file(self, path: str | None, limit: int) -> bytes:
         paths = [] if path is None else [_path(path)]

@@ -52,6 +52,10 @@ class Upstream:
         self._description: Cluster | None = None
         self._described = 0.0
 
+    @property
+    def linked(self) -> bool:
+        return self._link is not None
+
     async def call(
         self,
         request: Request[Any],

@@ -8,7 +8,7 @@ print earlier, as `sbatch --wait` does, uses `say`.
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from batchyard.model.manifest import Timeouts
+from batchyard.model.manifest import ClusterSpec
 from batchyard.model.process import Identity
 from batchyard.model.step import Usage
 from batchyard.slurm.interactive.process import UserProcess
@@ -55,7 +55,10 @@ class Session(Protocol):
     def err(self, text: str) -> None: ...
 
     async def say(self, key: str, text: str, *, error: bool = False) -> None:
-        """Prints now, after what is buffered, unless this key was said before a restart."""
+        """Prints now, after what is buffered, and returns once it is written.
+
+        Unless the key is empty, nothing is printed if it was said before a restart.
+        """
 
     async def call(self, request: Request[Reply], *, key: str = "") -> Reply:
         """Waits through a restart of the dispatcher, and raises RequestError.
@@ -76,7 +79,8 @@ class Session(Protocol):
 
     async def cluster_name(self) -> str: ...
 
-    async def timeouts(self) -> Timeouts: ...
+    async def cluster_spec(self) -> ClusterSpec:
+        """Perhaps a few seconds old."""
 
     async def login_shell(self) -> str: ...
 

@@ -101,6 +101,7 @@ class InputTaken(Frame, frozen=True):
     """Answers an Input, repeated or not, once the tasks have been given it."""
 
     offset: int
+    """How many bytes they have been given in all."""
     closed: bool = False
     """No task here will read any more."""
 

@@ -146,7 +146,7 @@ class NodeRelay:
                     self._pass_on(message)
             case streams.InputTaken(closed=True):
                 self._close_input()
-            case streams.InputTaken() if self._input and message.offset == self._input.offset:
+            case streams.InputTaken() if self._input and message.offset > self._input.offset:
                 self._input = None
                 self.input_taken.set()
             case streams.Exchange():

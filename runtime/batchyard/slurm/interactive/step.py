@@ -125,7 +125,7 @@ class StepRun:
         await inform(self._session, self._plan.allocation, text)
 
     async def _say_aborted(self) -> None:
-        seconds = int((await self._session.timeouts()).kill_wait) + 2
+        seconds = int((await self._session.cluster_spec()).timeouts.kill_wait) + 2
         if self._process.recall("aborted") is None:
             text = self._line(f"Job step aborted: Waiting up to {seconds} seconds for job step to finish.")
             self._print(text, "aborted")

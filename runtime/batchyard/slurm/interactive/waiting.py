@@ -64,4 +64,4 @@ async def attend(session: Session, job: int, step: int | None = None) -> NoRetur
     while True:
         with contextlib.suppress(RequestError):  # it has ended, which others find out
             await session.call(Attend(job, step))
-        await asyncio.sleep((await session.timeouts()).attendance / 4)
+        await asyncio.sleep((await session.cluster_spec()).timeouts.attendance / 4)
