@@ -42,6 +42,10 @@ uint64_t job_create(uint64_t wanted, uid_t uid, int options) {
     return UINT64_C(0xF000000000000000) + getpid();
 }
 
+uint64_t job_detachpid(pid_t pid) {
+    return fails(__func__, "(%d)\n", pid) ? UINT64_MAX : UINT64_C(0xF000000000000000) + pid;
+}
+
 int job_create_reservation(uint64_t rid, int flags) {
     if (fails(__func__, "(%" PRIu64 ", %d)\n", rid, flags)) return -1;
     FILE *file = fopen(path("reservation.%" PRIu64, rid), "wx"); /* EEXIST */

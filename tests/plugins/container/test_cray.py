@@ -58,11 +58,13 @@ def test_creating_and_deleting_twice_succeed(plugin, state):
 
 @pytest.mark.rig
 def test_attaching_creates_a_missing_reservation_and_may_be_repeated(plugin, state):
-    plugin.attach(JOB, 0, 100).close()
-    plugin.attach(JOB, 0, 100).close()
+    for step in [plugin.attach(JOB, 0, 100), plugin.attach(JOB, 0, 100)]:
+        step.close()
+    plugin.delete(JOB)
     attach = f"job_attach_reservation({JID_BASE + os.getpid()}, {JOB.job}, 0)"
     create = f"job_create_reservation({JOB.job}, 0)"
-    assert calls(state) == ["job_create(0, 1234, 0)", attach, create, attach, attach]
+    leave = f"job_detachpid({os.getpid()})"
+    assert calls(state)[:-1] == ["job_create(0, 1234, 0)", attach, create, attach, attach, leave]
 
 
 @pytest.mark.rig

@@ -2,10 +2,11 @@
 
 import os
 import signal
+import time
 
 import pytest
 
-from tests.harness import Cluster, is_alive
+from tests.harness import Cluster, eventually, is_alive
 
 GPU_FILES = ["/dev/full", "/dev/urandom"]
 HOG = "dd if=/dev/zero bs=200M count=1 2>/dev/null > >(sleep 5)"
@@ -92,3 +93,21 @@ def test_a_restarted_service_ends_its_predecessors_job(cluster):
     cluster.sh("scancel", job)
     assert cluster.wait(job) == "CANCELLED"
     assert not is_alive(daemon)
+
+
+def test_a_job_is_frozen_while_its_lease_is_out(make_cluster, plugin):
+    cluster = make_cluster(nodes=1, containers={"plugin": plugin}, timeouts={"node": 2, "killWait": 1})
+    job = cluster.submit("--wrap", "setsid sh -c 'while :; do echo >>ticks; sleep 0.01; done'")
+    ticks = cluster.wait_file("ticks")
+
+    def is_ticking():
+        before = ticks.stat().st_size
+        time.sleep(0.3)
+        return ticks.stat().st_size > before
+
+    with cluster.paused("n1"):
+        eventually(lambda: not is_ticking())
+    eventually(is_ticking)
+    cluster.sh("scancel", job)
+    assert cluster.wait(job) == "CANCELLED"
+    assert not is_ticking()

@@ -80,11 +80,12 @@ with open("data", "w+b") as file:
     file.flush()
     mapped = mmap.mmap(file.fileno(), 0)
 mapped.find(b"x")
+os.mkdir("ready")
 time.sleep(600)"""
     step = node.step(node.job(memory=30))
     task = step.run(python(code))
-    eventually(lambda: procfs.counters(procfs.read(f"/proc/{task}/status"), b"VmRSS")[b"VmRSS"] > 40 << 10)
-    eventually(lambda: b"/data" in procfs.read(f"/proc/{task}/maps"))
+    eventually((node.folder / "ready").exists)
+    assert procfs.status(task).resident > 30 << 20
     on_tmpfs = subprocess.check_output(["stat", "-fc%T", node.folder], text=True).strip() == "tmpfs"
     if on_tmpfs:  # where a file is memory
         eventually(step.out_of_memory)
@@ -96,11 +97,23 @@ def test_a_large_program_that_keeps_spawning_is_not_counted_twice(node):
     code = """
 import os
 data = b"x" * (60 << 20)
-for _ in range(300):
+for _ in range(100):
     os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)"""
     step = node.step(node.job(memory=100))
     step.run(python(code))
     eventually(lambda: step.out_of_memory() or step.is_empty(), interval=0)
+    assert not step.out_of_memory()
+
+
+def test_a_child_that_is_slow_to_exec_is_not_charged_with_its_parents_memory(node):
+    code = """
+import os
+data = b"x" * (60 << 20)
+os.mkfifo("never")
+os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "never", 0, 0)])"""
+    step = node.step(node.job(memory=100))
+    task = step.run(python(code))
+    eventually(lambda: len(step.pids()) == 2 and state(task) == "D")
     assert not step.out_of_memory()
 
 

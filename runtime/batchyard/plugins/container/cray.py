@@ -7,8 +7,10 @@ signals and freezing are left to `cgroup`, or to `process` where that is unavail
 import ctypes
 import errno
 import os
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any, cast
 
 from batchyard.plugins.container.cgroup import Cgroup
 from batchyard.plugins.container.interface import (
@@ -32,6 +34,21 @@ SIGNATURES = {
     "job_attach_reservation": (_INT, (_ID, _ID, _INT)),
     "job_end_reservation": (_INT, (_ID, _INT)),
 }
+
+
+class CrayStep:
+    """The other plugin's step, with one more thing to do at its close."""
+
+    def __init__(self, inner: StepContainer, leave: Callable[[], None]) -> None:
+        self._inner = inner
+        self._leave = leave
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
+
+    def close(self) -> None:
+        self._leave()
+        self._inner.close()
 
 
 class Cray:
@@ -80,7 +97,8 @@ class Cray:
         if self._call(*attach, accept=(errno.ENOENT, errno.EBUSY)) == errno.ENOENT:
             self.create(container)
             self._call(*attach, accept=(errno.EBUSY,))
-        return self._inner.attach(container, step, memory)
+        inner = self._inner.attach(container, step, memory)
+        return cast(StepContainer, CrayStep(inner, partial(self._leave, key)))
 
     def purge(self, container: ContainerSpec, step: int | None = None) -> bool:
         return self._inner.purge(container, step)
@@ -102,6 +120,11 @@ class Cray:
         if jid in NO_JID:
             raise _failure("job_create")
         return jid
+
+    def _leave(self, key: tuple[str, int]) -> None:
+        """A shepherd goes on to other jobs, and must not keep this one's reservation from ending."""
+        if self._jids.pop(key, None) and hasattr(self._library, "job_detachpid"):
+            self._library.job_detachpid(os.getpid())  # a failure must not fail a finished step
 
     def _call(self, name: str, *arguments: int, accept: tuple[int, ...]) -> int:
         """0, or the errno if it is one to accept."""

@@ -12,6 +12,7 @@ from batchyard.model.record import Record
 
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+PF_FORKNOEXEC = 0x40
 GONE = (errno.ENOENT, errno.ESRCH, errno.ENODEV)
 MAX_SWEEPS = 200
 LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
@@ -32,6 +33,8 @@ class Status(Record, frozen=True):
     virtual: int
     resident: int
     """Bytes, as is `virtual`."""
+    only_forked: bool = False
+    """It has not called exec."""
 
     @property
     def alive(self) -> bool:
@@ -83,6 +86,7 @@ def _parse_status(pid: int, line: bytes) -> Status | None:
         major_faults=int(fields[9]) + int(fields[10]),
         virtual=int(fields[20]),
         resident=int(fields[21]) * PAGE_SIZE,
+        only_forked=bool(int(fields[6]) & PF_FORKNOEXEC),
     )
 
 
@@ -95,6 +99,12 @@ def _threads(pid: int) -> list[str]:
         return [f"/proc/{pid}/task/{thread}" for thread in os.listdir(f"/proc/{pid}/task")]
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return []
+
+
+def blocked_threads(pid: int) -> int:
+    """How many are in an uninterruptible wait, as the caller of vfork is."""
+    threads = (_parse_status(pid, peek(f"{thread}/stat")) for thread in _threads(pid))
+    return sum(thread.state == "D" for thread in threads if thread)
 
 
 def _listed_children(pid: int) -> list[int]:

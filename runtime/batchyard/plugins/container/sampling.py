@@ -20,6 +20,22 @@ MAX_CPU_SHARE = 0.1
 Shares = dict[procfs.Status, int]
 
 
+def _confirmed(shares: Shares) -> Shares:
+    """Only what is there at a second look, since shares shift while they are read.
+
+    Between vfork and exec a child shows all of its parent's memory as its own, so for each blocked thread
+    the youngest child that may be in that state is left out.
+    """
+    blocked = {pid: procfs.blocked_threads(pid) for pid in {p.parent for p in shares if p.only_forked}}
+    confirmed = {}
+    for process in sorted(shares, key=lambda p: (p.started, p.pid), reverse=True):
+        if process.only_forked and blocked[process.parent]:
+            blocked[process.parent] -= 1
+        else:
+            confirmed[process] = min(shares[process], procfs.memory_share(process.pid))
+    return confirmed
+
+
 class MemoryWatch:
     """Lives in a step's shepherd. Limits are in bytes, and 0 is none."""
 
@@ -59,10 +75,8 @@ class MemoryWatch:
         steps = [{p: procfs.memory_share(p.pid) for p in step} for step in (processes, *rivals)]
         if not self._at_fault(steps):
             return None
-        # Shares shift while they are read, and between vfork and exec a child shows all of its parent's
-        # memory as its own. So only what is there at two looks counts.
         time.sleep(SECOND_LOOK_SECONDS)
-        steps = [{p: min(size, procfs.memory_share(p.pid)) for p, size in step.items()} for step in steps]
+        steps = [_confirmed(step) for step in steps]
         return max(steps[0], key=steps[0].__getitem__) if self._at_fault(steps) else None
 
     def _at_fault(self, steps: list[Shares]) -> bool:
