@@ -13,7 +13,7 @@ from batchyard.model.errors import RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobRef, JobSpec, JobState, Script
 from batchyard.model.manifest_reader import read_manifest
-from batchyard.model.node import Address
+from batchyard.model.node import Address, Power
 from batchyard.model.process import Identity
 from batchyard.model.resources import Resources
 from batchyard.model.step import BATCH_STEP, Program, StepSpec, TaskLaunch
@@ -34,8 +34,9 @@ SCRIPT = Script(b"#!/bin/sh\n")
 LAUNCH = TaskLaunch((Program((b"true",)),), "/")
 
 
-def manifest(nodes=4, cpus=8, gpus=0, partition=None, **spec):
+def manifest(nodes=4, cpus=8, gpus=0, awake=None, partition=None, **spec):
     node_set = {"name": "n", "replicas": nodes, "cpus": cpus, "memory": "16000Mi", "gpus": gpus}
+    node_set["minReplicas"] = awake
     main = {"name": "main", "nodeSets": ["n"], "defaultMemoryPerCpu": "100Mi"} | (partition or {})
     document = {"apiVersion": "batchyard.dev/v1alpha1", "kind": "BatchCluster", "metadata": {"name": "test"}}
     spec = {"nodeSets": [node_set], "partitions": [main]} | spec
@@ -75,7 +76,10 @@ class ModelNode:
         return [(*key, step) for key, job in self.jobs.items() for step, live in job["steps"].items() if live]
 
     def registration(self):
-        held = tuple(orders.HeldJob(*key, tuple(job["steps"])) for key, job in self.jobs.items())
+        held = tuple(
+            orders.HeldJob(*key, tuple(job["steps"]), job["record"], tuple(job["records"]))
+            for key, job in self.jobs.items()
+        )
         reports = tuple(report for job in self.jobs.values() for report in job["reports"])
         return orders.Register(f"{self.spool}/{self.boots}", Address(self.name, 1), 0, held, reports)
 
@@ -113,10 +117,14 @@ class ModelNode:
                 self.outbox.append(orders.Heartbeat(0.0))
                 return
             case orders.StartJob(job) if (job.id, job.attempt) not in self.forgotten:
-                self.jobs.setdefault((job.id, job.attempt), {"steps": {}, "reports": [], "ended": False})
+                self.jobs.setdefault(
+                    (job.id, job.attempt),
+                    {"steps": {}, "records": [], "reports": [], "ended": False, "record": job},
+                )
             case orders.StartStep(step) if held := self.jobs.get((step.job, step.attempt)):
                 if step.id not in held["steps"] and not held["ended"]:
                     held["steps"][step.id] = True
+                    held["records"].append(step)
                     self.world.launches[step.job, step.attempt, step.id, self.name] += 1
             case orders.EndStep(job, attempt, step) if (job, attempt, step) in self.running():
                 self.finish(job, attempt, step, 15, "stopped")
@@ -221,8 +229,9 @@ class World:
             node.outbox.append(node.registering)
 
     def link_all(self):
-        for name in self.state.nodes:
-            self.link(name)
+        for name, node in self.state.nodes.items():
+            if node.power is not Power.ASLEEP:
+                self.link(name)
         self.settle()
 
     def deliver_report(self, node):

@@ -6,27 +6,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from batchyard.model.filters import JobFilter
-from batchyard.model.job import Job, JobRef, JobSpec, JobState
+from batchyard.model.job import Job, JobRef, JobSpec, JobState, Reason
 from batchyard.model.process import Identity
 from batchyard.model.resources import Totals
 from batchyard.store import reader, schema
+from batchyard.store.backup import back_up, restore
 from batchyard.store.database import StoreError, UnusableStore, migrate, open_engine
-from batchyard.store.records import Changes
+from batchyard.store.records import Changes, NodeEvent
 from batchyard.store.term import TAKEOVER_SECONDS, Claimant, Deposed, resign
 from batchyard.store.writer import Writer
-
-
-@pytest.fixture
-def database_url(tmp_path):
-    return f"sqlite:///{tmp_path}/store.db"
-
-
-@pytest.fixture
-def engine(database_url):
-    engine = open_engine(database_url)
-    migrate(engine)
-    yield engine
-    engine.dispose()
 
 
 @pytest.fixture
@@ -109,3 +97,68 @@ def test_a_retired_job_leaves_memory_and_stays_in_history(engine, writer):
     save(writer, job(1, state=JobState.FAILED, ended=300))
     writer.commit(writer.prepare(Changes(retired=[1])), 2)
     assert (reader.load(engine, 1).jobs, found(engine)) == ([], [1])
+
+
+def test_a_restore_holds_the_queue_and_moves_ids_and_the_epoch_on(engine, writer, tmp_path):
+    save(
+        writer, job(1, state=JobState.FAILED, ended=300), job(2, state=JobState.RUNNING, started=200), job(3)
+    )
+    event = Changes(node_events=[NodeEvent(1, "n1", "up", "", 1, 1, 0)])
+    writer.commit(writer.prepare(event), 4)
+    back_up(engine, tmp_path / "backup")
+    assert (tmp_path / "backup").stat().st_mode & 0o077 == 0
+    save(writer, job(500_000))
+    resign(engine, 1)
+    assert restore(engine, tmp_path / "backup") == 500_001
+    epoch = Claimant(engine).try_to_take(0)
+    held = (JobState.PENDING, Reason.HELD_ADMIN)
+    assert [(each.state, each.hold) for each in reader.load(engine, epoch).jobs] == [
+        ("FAILED", None),
+        held,
+        held,
+    ]
+    with pytest.raises(Deposed):
+        save(writer, job(4))
+    successor = Writer(engine, epoch)
+    successor.commit(successor.prepare(event), 500_001)
+    successor.close()
+
+
+def test_a_file_that_is_no_backup_replaces_nothing(engine, writer, tmp_path):
+    save(writer, job(1))
+    for content in b"", b"not a database" * 100:
+        (tmp_path / "backup").write_bytes(content)
+        with pytest.raises((UnusableStore, StoreError), match="not a"):
+            restore(engine, tmp_path / "backup")
+    assert found(engine) == [1]
+
+
+@pytest.mark.postgres
+def test_a_holder_paused_within_a_commit_does_not_keep_its_successor_out(postgres):
+    engine = open_engine(postgres.new_database())
+    migrate(engine)
+    standby = Claimant(engine)
+    assert Claimant(engine).try_to_take(0) == 1
+    paused = engine.connect()
+    paused.execute(schema.control.update().values(next_job_id=7))
+    assert (standby.try_to_take(0), standby.try_to_take(TAKEOVER_SECONDS)) == (None, 2)
+    with pytest.raises(sa.exc.DBAPIError):
+        paused.commit()
+    engine.dispose()
+
+
+@pytest.mark.postgres
+def test_commits_fail_while_the_server_is_down_and_none_is_lost(postgres):
+    engine = open_engine(postgres.new_database())
+    migrate(engine)
+    writer = Writer(engine, Claimant(engine).try_to_take(0))
+    save(writer, job(1))
+    postgres.crash()
+    for _ in range(2):
+        with pytest.raises(StoreError):
+            save(writer, job(2))
+    postgres.start()
+    save(writer, job(3))
+    assert found(engine) == [1, 3]
+    writer.close()
+    engine.dispose()

@@ -1,0 +1,79 @@
+import pytest
+
+from batchyard.transport import orders, requests
+from tests.dispatcher.world import named
+
+POWER = {"suspendProgram": "/off", "resumeProgram": "/on", "idleSeconds": 100, "resumeTimeout": 200}
+
+
+@pytest.fixture
+def world(make_world):
+    return make_world(nodes=3, awake=1, power=POWER)
+
+
+def powers(world):
+    return [node.power.value for node in world.state.nodes.values()]
+
+
+def runs(world):
+    return [(run.program, *run.arguments) for run in world.programs]
+
+
+def boot(world, job, *names):
+    for name in names:
+        world.link(name)
+    world.settle()
+    for name in world.job(job).nodes:
+        world.nodes[name].report(orders.JobReady(job, world.job(job).attempt))
+    world.settle()
+
+
+def test_nodes_wake_only_for_work_that_the_awake_cannot_take_and_sleep_again(world):
+    world.finish(world.submit())
+    assert (powers(world), runs(world)) == (["on", "asleep", "asleep"], [])
+    job = world.submit(min_nodes=3, time_limit=1)
+    world.wait(150)
+    assert (world.shown(job), runs(world)) == ("CONFIGURING", [("/on", "n[2-3]")])
+    boot(world, job, "n2", "n3")
+    world.wait(50)
+    assert (world.shown(job), world.ask(world.step(job)).addresses[2].host) == ("RUNNING", "n3")
+    world.finish(job)
+    world.wait(110)
+    assert (powers(world), runs(world)[1:]) == (["on", "suspending", "suspending"], [("/off", "n[2-3]")])
+    for name in "n2", "n3":
+        world.cut(name)
+        world.nodes[name].reboot()
+    world.wait(100)
+    assert [node.availability for node in world.state.nodes.values()] == ["up", "asleep", "asleep"]
+    again = world.submit(min_nodes=3)
+    boot(world, again, "n2", "n3")
+    assert (world.shown(again), world.job(again).attempt) == ("RUNNING", 0)
+
+
+def test_a_node_that_never_boots_has_its_job_requeued_and_is_powered_off(world):
+    job = world.submit(min_nodes=2, requeue=False)
+    world.wait(210)
+    assert (world.job(job).attempt, world.job(job).nodes) == (1, ["n1", "n3"])
+    assert runs(world) == [("/on", "n2"), ("/off", "n2"), ("/on", "n3")]
+
+
+def test_a_job_cancelled_while_its_node_boots_ends_without_it(world):
+    job = world.submit(min_nodes=2)
+    world.ask(requests.Cancel(named(job)))
+    world.wait(1)
+    assert world.shown(job) == "CANCELLED"
+
+
+def test_a_restart_while_a_node_boots_runs_the_program_again(world):
+    job = world.submit(min_nodes=2)
+    world.restart()
+    boot(world, job, "n1", "n2")
+    assert (world.shown(job), runs(world)) == ("RUNNING", [("/on", "n2")] * 2)
+
+
+def test_a_node_that_stays_on_is_used_again(world):
+    job = world.submit(min_nodes=2)
+    boot(world, job, "n2")
+    world.finish(job)
+    world.wait(150)
+    assert world.shown(world.submit(min_nodes=2)) == "RUNNING"

@@ -1,0 +1,38 @@
+from batchyard.model import indexes
+from batchyard.model.job import ArraySpec
+from batchyard.store.backup import back_up, restore
+from batchyard.store.term import resign
+from batchyard.transport import requests
+from tests.dispatcher.world import named
+
+
+def test_a_restore_kills_no_running_job_and_runs_none_again(world, tmp_path):
+    still_running, ended_since = world.submit(), world.submit()
+    started_since = world.submit(hold=True)
+    array = world.submit(hold=True, array=ArraySpec(indexes.parse("1-3"), 1))
+    back_up(world.engine, tmp_path / "backup")
+    world.finish(ended_since)
+    world.ask(requests.Release(named(started_since, array)))
+    unknown = world.submit(min_nodes=2)
+    step = world.ask(world.step(unknown)).step
+    running = {name: node.running() for name, node in world.nodes.items()}
+
+    resign(world.engine, world.epoch)
+    restore(world.engine, tmp_path / "backup")
+    world.restart()
+    world.link_all()
+    assert {name: node.running() for name, node in world.nodes.items()} == running
+    assert sorted(f"{job.ref} {world.shown(job.id)}" for job in world.state.queue.values()) == [
+        f"{still_running} RUNNING",
+        f"{ended_since} JobHeldAdmin",
+        f"{started_since} RUNNING",
+        f"{array}_1 RUNNING",
+        f"{array}_[2-3] JobHeldUser",
+        f"{unknown} RUNNING",
+    ]
+    assert world.submit() > 100_000
+    world.restart()
+    world.link_all()
+    assert world.ask(requests.GetStep(unknown, 0, step.id)).step.busy_nodes == ("n1", "n2")
+    world.finish(unknown, 256)
+    assert [row.state for row in world.rows(unknown)] == ["FAILED"]
