@@ -237,7 +237,7 @@ class Cluster:
 
     def logs(self):
         paths = sorted(self.dir.glob("log/*.log"))
-        return "".join(f"\n--- {path.name}\n{self.log(path.stem)[-3000:]}" for path in paths)
+        return "".join(f"\n--- {path.name}\n{self.log(path.stem)[-1500:]}" for path in paths)
 
     def _as(self, uid, env=None):
         options = {"cwd": self.cwd, "env": self.env | (env or {}), "text": True}

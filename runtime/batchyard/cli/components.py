@@ -47,7 +47,7 @@ def _dispatcher_command(folder: ClusterFolder) -> list[str]:
         "dispatcher",
         *("--manifest", folder.manifest),
         # Relative, since a `?` or `%` in the folder's name would mean something else in a URL.
-        *("--database", f"sqlite:///{folder.store.name}/batchyard.db"),
+        *("--database", f"sqlite:///{folder.database.relative_to(folder.path)}"),
         *("--tls", folder.credentials(DISPATCHER)),
         *("--listen", _LOOPBACK),
         *("--address-file", folder.address),

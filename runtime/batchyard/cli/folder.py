@@ -24,6 +24,7 @@ class ClusterFolder:
         self.logs = self.path / "log"
         self.spool = self.path / "spool"
         self.store = self.path / "store"
+        self.database = self.store / "batchyard.db"
         self.tls = self.path / "tls"
         self._lock = self.path / ".lock"
 

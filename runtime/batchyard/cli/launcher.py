@@ -1,6 +1,5 @@
 """Brings a cluster up on this machine, changes it, and brings it down."""
 
-import os
 import signal
 import subprocess
 import time
@@ -43,7 +42,6 @@ class Launcher:
         self._supervisor = PidFile(folder.run, SUPERVISOR)
         self.child: subprocess.Popen[bytes] | None = None
         """The supervisor, if it was started from here."""
-        os.umask(0o022)
 
     def up(self, text: bytes | None, *, detach: bool) -> BatchCluster:
         """Starts the cluster, or applies the manifest to it. A failure leaves things as they were."""
@@ -95,7 +93,8 @@ class Launcher:
             if not (self._folder.credentials(name) / AUTHORITY_FILE).exists():
                 from batchyard.transport.authority import Authority  # slow, and seldom needed
 
-                Authority(self._folder.tls / "authority").issue(self._folder.credentials(name), role, name)
+                authority = Authority.in_folder(self._folder.tls / "authority")
+                authority.issue(self._folder.credentials(name), role, name)
 
     def _forget_failures(self) -> None:
         for path in self._folder.logs.glob("*.failure"):

@@ -6,9 +6,11 @@ import os
 import shlex
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from batchyard.cli.errors import LaunchError
+from batchyard.cli.folder import ClusterFolder
 from batchyard.gateway import api_discovery
 from batchyard.model.errors import RequestError
 
@@ -16,6 +18,7 @@ from batchyard.model.errors import RequestError
 def run(arguments: list[str]) -> int:
     assert isinstance(sys.stdout, io.TextIOWrapper)
     sys.stdout.reconfigure(errors="surrogateescape", line_buffering=True)
+    os.umask(0o022)  # whatever the caller's is: private things lie in private folders
     try:
         _refuse_homeless_command(arguments)
         options = _parser().parse_args(arguments)
@@ -57,35 +60,46 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for function in (up, down, status, env, demo):
-        summary = function.__doc__
-        subparser = subparsers.add_parser(function.__name__, help=summary, description=summary)
+
+    def add(function: Callable[[argparse.Namespace], int], folder: str | None) -> argparse.ArgumentParser:
+        subparser = subparsers.add_parser(
+            function.__name__, help=function.__doc__, description=function.__doc__
+        )
         subparser.set_defaults(run=function)
-        if function is not demo:
-            subparser.add_argument("--dir", help="the cluster's folder (default: %(default)s)")
-            subparser.set_defaults(dir=_default_folder(function.__name__))
-        if function is up:
+        if folder:
             subparser.add_argument(
-                "-f",
-                "--file",
-                type=Path,
-                metavar="MANIFEST",
-                help="a BatchCluster (default: the one applied before, or this machine as one node)",
+                "--dir", default=folder, help="the cluster's folder (default: %(default)s)"
             )
-            subparser.add_argument("-d", "--detach", action="store_true", help="return once it is up")
+        return subparser
+
+    # Only a subcommand that changes nothing may turn to a cluster that is not the user's own.
+    own = api_discovery.own_folder()
+    starting = add(up, own)
+    starting.add_argument(
+        "-f",
+        "--file",
+        type=Path,
+        metavar="MANIFEST",
+        help="a BatchCluster (default: the one applied before, or this machine as one node)",
+    )
+    starting.add_argument("-d", "--detach", action="store_true", help="return once it is up")
+    add(down, own)
+    add(status, api_discovery.find_folder())
+    add(env, api_discovery.default_folder())
+    add(demo, None)
+    saving, restoring = add(backup, None), add(restore, None)
+    for subparser in (saving, restoring):
+        subparser.add_argument("file", type=Path, metavar="FILE")
+        subparser.add_argument(
+            "--dir", help="the cluster's folder (default: the URL in BATCHYARD_DATABASE, or as for `up`)"
+        )
+    restoring.add_argument("--next-job-id", type=int, default=0, metavar="N", help="give out no lower job id")
     return parser
-
-
-def _default_folder(subcommand: str) -> str:
-    """Only looking may lead to a cluster that is not the user's own."""
-    looks = {"status": api_discovery.find_folder, "env": api_discovery.default_folder}
-    return looks.get(subcommand, api_discovery.own_folder)()
 
 
 def up(options: argparse.Namespace) -> int:
     """Start a cluster on this machine, or apply a manifest to a running one."""
     from batchyard.cli.components import node_cpus
-    from batchyard.cli.folder import ClusterFolder
     from batchyard.cli.launcher import Launcher, load_manifest
 
     text = load_manifest(options.file) if options.file else None
@@ -118,7 +132,6 @@ def up(options: argparse.Namespace) -> int:
 
 def down(options: argparse.Namespace) -> int:
     """Stop the cluster. Running jobs are requeued or cancelled; the queue and the history are kept."""
-    from batchyard.cli.folder import ClusterFolder
     from batchyard.cli.launcher import Launcher
 
     folder = ClusterFolder(options.dir)
@@ -128,7 +141,6 @@ def down(options: argparse.Namespace) -> int:
 
 def status(options: argparse.Namespace) -> int:
     """Show the components, nodes and job counts. Fails if the cluster is down."""
-    from batchyard.cli.folder import ClusterFolder
     from batchyard.cli.status import show_status
 
     return show_status(ClusterFolder(options.dir))
@@ -148,3 +160,27 @@ def demo(options: argparse.Namespace) -> int:
     from batchyard.cli.demo import run_demo
 
     return run_demo()
+
+
+def backup(options: argparse.Namespace) -> int:
+    """Copy the queue and the history to a private file. The cluster may be running."""
+    from batchyard.cli import backups
+
+    backups.back_up(_store(options), options.file)
+    return 0
+
+
+def restore(options: argparse.Namespace) -> int:
+    """Replace a stopped cluster's queue and history with a backup's."""
+    from batchyard.cli import backups
+
+    next_job_id = backups.restore(_store(options), options.file, options.next_job_id)
+    print(
+        f"Restored. Queued jobs are held, since they may have run already. The next job id is {next_job_id}."
+    )
+    return 0
+
+
+def _store(options: argparse.Namespace) -> ClusterFolder | str:
+    url = "" if options.dir else os.environ.get("BATCHYARD_DATABASE")
+    return url or ClusterFolder(options.dir or api_discovery.own_folder())

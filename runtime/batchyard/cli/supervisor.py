@@ -49,7 +49,7 @@ class Component:
     due: float = 0
     early_deaths: int = 0
     failing: bool = False
-    """It last exited by itself, with an error."""
+    """It last ended with an error or a crash of its own."""
 
 
 class Supervisor:
@@ -140,9 +140,9 @@ class Supervisor:
             log.info("%s has retired", name)
             self._components.pop(name).pid_file.remove()
             return
-        component.failing = code > 0
+        component.failing = code not in (0, -signal.SIGTERM, -signal.SIGKILL)
         if component.failing:
-            self._failed(name, self._last_words(name) or f"it exited with status {code}")
+            self._failed(name, self._last_words(name) if code > 0 else f"it crashed with signal {-code}")
         else:
             log.warning("%s %s", name, f"was ended by signal {-code}" if code else "has stopped")
         self._schedule_restart(component)
@@ -158,7 +158,7 @@ class Supervisor:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
             line = file.read().decode(errors="replace").rstrip().rpartition("\n")[2]
             return line.split(" ERROR ", 1)[-1]
-        return ""
+        return "its log cannot be read"
 
     def _failed(self, name: str, problem: str) -> None:
         log.error("%s failed: %s", name, problem)
