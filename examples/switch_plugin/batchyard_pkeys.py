@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 
 from batchyard.model.job import Job
-from batchyard.model.manifest import Section
+from batchyard.model.section import Section
 from batchyard.model.step import Step
 from batchyard.plugins.switch.interface import (
     Environment,

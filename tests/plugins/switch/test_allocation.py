@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from batchyard.plugins.switch.envelope import CHANNELS, unwrap
 from batchyard.plugins.switch.facade import SwitchExhausted
+from batchyard.plugins.switch.ports import reserved_ports
 from tests.plugins.switch.builders import HOSTS, Site, make_job, port_numbers
 
 
@@ -37,8 +38,9 @@ def test_ports_are_per_host_and_not_per_node():
 def test_reserved_ports_are_listed_as_ranges_and_rank_0_is_the_master():
     site = Site("ports", ports="2000-2002, 2004,2006")
     job = site.job(1)
-    environment = site.environment(job, site.step(job, ["b", "c"], ports=5))
-    assert environment["SLURM_STEP_RESV_PORTS"] == "2000-2002,2004,2006"
+    step = site.step(job, ["b", "c"], ports=5)
+    environment = site.environment(job, step)
+    assert environment["SLURM_STEP_RESV_PORTS"] == reserved_ports(step) == "2000-2002,2004,2006"
     assert (environment["MASTER_ADDR"], environment["MASTER_PORT"]) == ("10.0.0.2", "2000")
 
 

@@ -35,11 +35,12 @@ def nics(tmp_path):
     return Nics(tmp_path)
 
 
-def test_a_missing_library_is_named():
-    site = Site("hpe_slingshot", library="/nowhere/libcxi.so")
-    job = site.job(1)
-    with pytest.raises(OSError, match="/nowhere/libcxi"):
-        site.environment(job, site.step(job, ["b", "c"]))
+def test_a_missing_library_fails_the_step_and_is_named(make_cluster):
+    switch = {"plugin": "hpe_slingshot", "options": {"library": "/nowhere/libcxi.so"}}
+    cluster = make_cluster(nodes=2, switch=switch)
+    result = cluster.run("srun -N2 touch ran")
+    assert result.returncode and not (cluster.cwd / "ran").exists()
+    eventually(lambda: "/nowhere/libcxi.so" in result.stderr + cluster.sh("sinfo -h -R -o %E"), timeout=20)
 
 
 @pytest.mark.rig

@@ -8,8 +8,8 @@ from typing import Annotated
 import msgspec
 
 from batchyard.model.job import Job
-from batchyard.model.manifest import Section
 from batchyard.model.record import Record
+from batchyard.model.section import Section
 from batchyard.model.step import Step
 from batchyard.plugins.switch import libcxi
 from batchyard.plugins.switch.interface import (

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 import msgspec
 
 from batchyard.model.job import Job
-from batchyard.model.manifest import Section
+from batchyard.model.section import Section
 from batchyard.model.step import Step
 
 Options = Mapping[str, str | int | bool]

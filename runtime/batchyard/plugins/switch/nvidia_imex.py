@@ -16,7 +16,7 @@ from typing import Annotated
 import msgspec
 
 from batchyard.model.job import Job
-from batchyard.model.manifest import Section
+from batchyard.model.section import Section
 from batchyard.model.step import Step
 from batchyard.plugins.switch.interface import (
     JobOnNode,

@@ -10,9 +10,10 @@ import msgspec
 
 from batchyard.model import indexes
 from batchyard.model.job import Job
-from batchyard.model.manifest import Section
 from batchyard.model.record import Record
+from batchyard.model.section import Section
 from batchyard.model.step import Step
+from batchyard.plugins.switch.envelope import unwrap
 from batchyard.plugins.switch.interface import (
     Environment,
     JobOnNode,
@@ -43,6 +44,10 @@ class _Lease(Record, frozen=True):
     ports: tuple[int, ...]
     hosts: tuple[str, ...]
     master: str
+
+    @property
+    def ranges(self) -> str:
+        return ",".join(str(a) if a == b else f"{a}-{b}" for a, b, _ in indexes.collect(self.ports))
 
 
 class Ports(SwitchPlugin):
@@ -113,14 +118,19 @@ class Ports(SwitchPlugin):
         return _PortsStep(step, msgspec.msgpack.decode(data, type=_Lease)) if data else NodeStep()
 
 
+def reserved_ports(step: Step) -> str:
+    """For reports: the step's ports as ranges, or nothing if this plugin did not serve it."""
+    data = unwrap(step.switch_data, (Ports.id,)).get(Ports.id)
+    return msgspec.msgpack.decode(data, type=_Lease).ranges if data else ""
+
+
 class _PortsStep(NodeStep):
     def __init__(self, step: Step, lease: _Lease) -> None:
         self._alone = len(step.shares) == 1
         self._shares_a_host = len(lease.hosts) < len(step.shares)
         self._lease = lease
         self._master_port = lease.ports[0]
-        runs = indexes.collect(lease.ports)
-        self._ranges = ",".join(str(a) if a == b else f"{a}-{b}" for a, b, _ in runs).encode()
+        self._ranges = lease.ranges.encode()
 
     def initialise(self) -> None:
         # Several nodes could not agree on what they found.
