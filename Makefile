@@ -4,16 +4,18 @@ VENV ?= .venv
 # Most tests wait rather than compute, so there are more workers than cores.
 WORKERS ?= 6
 PYTEST = $(VENV)/bin/python -m pytest -n $(WORKERS) --maxschedchunk 2 $(PYTEST_ARGS)
+# Each of these has a target of its own, under test-system.
+SYSTEM_MARKERS = slurm or postgres or mariadb or kubernetes or molecule
 INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint test-root test-rigs test-slurm test-system bench constraints
+.PHONY: demo test lint test-root test-rigs test-slurm test-postgres test-system bench constraints
 .NOTPARALLEL:
 
 demo: $(VENV)/.runtime
 	@$(VENV)/bin/python -P -m batchyard demo
 
 test: $(VENV)/.dev
-	$(PYTEST) -m 'not root and not rig and not slurm'
+	$(PYTEST) -m 'not (root or rig or $(SYSTEM_MARKERS))'
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check
@@ -24,15 +26,18 @@ lint: $(VENV)/.dev
 test-root: $(VENV)/.dev
 	@setpriv --reuid 61001 --regid 61001 --clear-groups env $(abspath $(VENV))/bin/python -Pc 'import batchyard.cli' \
 	    || { echo 'These tests need root, and a checkout and a PYTHON that other users can read.' >&2; exit 1; }
-	$(PYTEST) -m 'root and not rig and not slurm'
+	$(PYTEST) -m 'root and not (rig or $(SYSTEM_MARKERS))'
 
 test-rigs: $(VENV)/.dev
-	$(PYTEST) -m 'rig and not slurm'
+	$(PYTEST) -m 'rig and not ($(SYSTEM_MARKERS))'
 
 test-slurm: $(VENV)/.dev
 	$(PYTEST) tests/conformance
 
-test-system: test-slurm
+test-postgres: $(VENV)/.dev
+	$(PYTEST) -m postgres
+
+test-system: test-slurm test-postgres
 
 bench: $(VENV)/.runtime
 	$(VENV)/bin/python -m benchmarks $(BENCH_ARGS)
@@ -55,3 +60,5 @@ $(VENV)/.runtime: $(VENV)/.created pyproject.toml constraints.txt
 $(VENV)/.dev: $(VENV)/.created pyproject.toml constraints.txt
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ $(VENV)/.runtime
+
+include $(wildcard make/*.mk)

@@ -159,6 +159,11 @@ def test_a_long_odd_path_works_and_nothing_is_imported_from_the_current_director
     assert (cluster.dir / "store/batchyard.db").exists()
 
 
+def test_a_slurm_subcommand_passes_on_the_environment_as_it_was(cluster):
+    clean = ("env", "-i", f"PATH={cluster.env['PATH']}", "GIVEN=a=b")
+    assert cluster.sh(*clean, *BATCHYARD, "srun", "sh", "-c", 'echo "$GIVEN [$LC_CTYPE]"') == "a=b []"
+
+
 @pytest.mark.parametrize("writable", ["cluster", "."])
 def test_a_folder_that_others_could_change_is_refused(make_cluster, writable):
     cluster = make_cluster(up=False)

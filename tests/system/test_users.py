@@ -86,7 +86,9 @@ def test_nobody_reads_anothers_script_or_environment(cluster, alices_job):
 
 
 def test_users_read_no_key_store_or_log_and_write_nothing(cluster, alices_job):
-    files = [path for path in cluster.dir.rglob("*") if not path.is_socket()]
+    # The cgroup plugin's note of where its cgroups are is no secret.
+    files = [path for path in cluster.dir.rglob("*") if path.name != "cgroups.json"]
+    files.remove(cluster.dir / "run/gateway.sock")
     listed = "\n".join(map(str, [cluster.dir, *files]))
 
     def passing(test):

@@ -19,4 +19,7 @@ def _become(name: str, arguments: list[str]) -> None:
     """Returns if the cluster has no such command."""
     program = os.path.join(find_folder(), COMMANDS, name)
     if os.access(program, os.X_OK):
-        os.execv(program, [program, *arguments])
+        # Not os.environ, in which Python may have set LC_CTYPE: the job would inherit that.
+        with open("/proc/self/environ", "rb") as file:
+            entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+        os.execve(program, [program, *arguments], {key: value for key, _, value in entries if key})
