@@ -62,6 +62,11 @@ def test_a_job_beyond_its_partition_waits_and_blocks_nobody(make_world):
     assert list(map(world.shown, jobs)) == reasons
 
 
+def test_a_waiting_job_shows_the_nodes_and_memory_that_it_will_need(world):
+    assert world.job(world.submit(hold=True, tasks=20)).requested.nodes == 3
+    assert world.job(world.submit(hold=True, min_nodes=4, memory_per_node=0)).requested.memory == 64000
+
+
 def test_a_job_is_not_split_where_one_node_has_room(world):
     world.submit(tasks=6)
     assert world.job(world.submit(tasks=4)).nodes == ["n2"]

@@ -8,7 +8,7 @@ from batchyard.dispatcher.core import dependencies, mail, scheduling
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.family import Family
-from batchyard.dispatcher.core.fit import check_fit, minimum
+from batchyard.dispatcher.core.fit import check_fit, requested
 from batchyard.dispatcher.core.state import State
 from batchyard.model import indexes, limits
 from batchyard.model.errors import ErrorCode, RequestError
@@ -58,7 +58,7 @@ def _earlier(state: State, call: Asked, submissions: tuple[Submission, ...]) -> 
 def _forecast(state: State, call: Asked, spec: JobSpec) -> Job:
     pool, asked = state.pool, spec.resources
     nodes = pool.partitions.get(spec.partition, 0)
-    job = Job(state.next_job_id, call.caller, spec, False, minimum(asked), int(state.now))
+    job = Job(state.next_job_id, call.caller, spec, False, requested(state, spec), int(state.now))
     if shares := place(pool, nodes & pool.usable, asked):
         job.started = max(job.submitted, spec.begin)
     job.allocation = shares or place(pool, nodes, asked, empty=True) or ()
@@ -156,7 +156,7 @@ def with_shared_environment(script: Script | None) -> Script | None:
 
 def _queue(state: State, call: Asked, spec: JobSpec, script: Script | None) -> Job:
     job = Job(
-        state.new_job_id(), call.caller, spec, script is not None, minimum(spec.resources), int(state.now)
+        state.new_job_id(), call.caller, spec, script is not None, requested(state, spec), int(state.now)
     )
     if spec.array:
         job.array_id, job.array_tasks, job.throttle = job.id, spec.array.indexes, spec.array.throttle

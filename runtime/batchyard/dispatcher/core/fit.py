@@ -32,6 +32,16 @@ def minimum(asked: Resources) -> Totals:
     )
 
 
+def requested(state: State, spec: JobSpec) -> Totals:
+    """The least that it could be given on its partition's largest nodes."""
+    least, (cpus, memory) = minimum(spec.resources), state.largest[spec.partition]
+    nodes = max(least.nodes, -(-least.cpus // cpus))
+    per_node = spec.resources.memory_per_node
+    if per_node is None or spec.resources.memory_per_cpu:
+        return least if nodes == least.nodes else replace(least, nodes=nodes)
+    return replace(least, nodes=nodes, memory=nodes * (per_node or memory))
+
+
 def _fits(state: State, partition: str, asked: Resources) -> bool:
     if (partition, asked) not in state.fits:
         if len(state.fits) > _MAX_REMEMBERED:
@@ -90,7 +100,7 @@ def _explain(state: State, partition: str, asked: Resources) -> None:
         asked, min_nodes=None, max_nodes=None, tasks=None, required_nodes=(), excluded_nodes=()
     )
     least = minimum(one_node)
-    cpus, memory = max(node.cpus for node in nodes), max(node.memory for node in nodes)
+    cpus, memory = state.largest[partition]
     if least.cpus > cpus:
         raise RequestError(
             ErrorCode.CPUS_UNAVAILABLE, f"it needs {least.cpus} CPUs on a node, and the most is {cpus}"

@@ -22,7 +22,7 @@ def cancel(state: State, call: Asked, request: requests.Cancel) -> Outcome:
             job.requeue_after, job.reason = False, Reason.NONE
             state.transition(job, JobState.CANCELLED, completing=True)
         else:
-            lifecycle.stop(state, job, JobState.CANCELLED)
+            lifecycle.stop(state, job, JobState.CANCELLED, job.hold or Reason.NONE)
 
     return selection.apply(state, call, request.filter, cancel_one)
 

@@ -55,6 +55,9 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
     state.manifest, state.nodes, state.elastic = manifest, {}, []
     state.partitions = {partition.name: partition for partition in spec.partitions}
     state.memory_defaults = {partition.name: spec.memory_per_cpu(partition) for partition in spec.partitions}
+    for partition in spec.partitions:
+        sizes = [(s.cpus, s.memory_mib) for s in spec.node_sets if s.name in partition.node_sets] or [(1, 1)]
+        state.largest[partition.name] = (max(cpus for cpus, _ in sizes), max(memory for _, memory in sizes))
     for node_set in spec.node_sets:
         hardware = (node_set.cpus, node_set.memory_mib, node_set.gpus)
         partitions = tuple(each.name for each in spec.partitions if node_set.name in each.node_sets)

@@ -48,6 +48,8 @@ class State:
         self.manifest = manifest
         self.partitions: dict[str, Partition] = {}
         self.memory_defaults: dict[str, int] = {}
+        self.largest: dict[str, tuple[int, int]] = {}
+        """The most CPUs and memory on a node of each partition."""
         self.fits: dict[tuple[str, Resources], bool] = {}
         """Whether a partition could ever run a request."""
         self.scheduler = scheduler

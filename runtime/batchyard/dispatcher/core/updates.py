@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from batchyard.dispatcher.core import admission, dependencies, lifecycle, selection
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
-from batchyard.dispatcher.core.fit import minimum
+from batchyard.dispatcher.core.fit import requested
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Job, JobChange, JobSpec, JobState
@@ -57,7 +57,7 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     if change.throttle is not None:
         job.throttle = change.throttle
     if pending:
-        job.requested = minimum(spec.resources)
+        job.requested = requested(state, spec)
     if change.dependency:
         dependencies.attach(state, job, change.dependency, call.history, state.next_job_id)
     if keep and len(keep) < len(job.allocation):
