@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -121,6 +122,19 @@ def test_up_replaces_a_killed_supervisor_and_down_cleans_up_after_one(make_clust
     cluster.down()
     assert not is_alive(pid)
     assert processes_of(cluster) == []
+
+
+@pytest.mark.root
+def test_down_removes_the_cgroups_of_a_node_that_is_just_restarting(make_cluster):
+    cluster = make_cluster(nodes=1, containers={"plugin": "cgroup"})
+    _, pid = start_lasting_job(cluster)
+    noted = (cluster.dir / "spool/n1/plugins/cgroup/cgroups.json").read_text()
+    cgroups = [Path(path) for path in re.findall(r'"(/[^"]*/batchyard-node[^"]*)"', noted)]
+    assert cgroups and all(map(Path.exists, cgroups))
+    os.kill(cluster.pid("n1"), signal.SIGKILL)
+    cluster.down()
+    assert not is_alive(pid)
+    assert not any(map(Path.exists, cgroups))
 
 
 def test_a_recycled_pid_is_never_signalled(make_cluster):

@@ -24,7 +24,7 @@ spec:
   partitions: [{name: main, nodeSets: [node]}]
 """
 _COUNT_PRIMES = """#!/bin/bash
-#SBATCH --job-name=primes --array=0-3 --output=primes-%a.out
+#SBATCH --job-name=primes --array=0-3 --cpus-per-task=2 --output=primes-%a.out
 low=$((SLURM_ARRAY_TASK_ID * 50000)); high=$((low + 49999))
 echo "$(seq $low $high | factor | grep -cx '[0-9]*: [0-9]*') primes in $low-$high, on $SLURMD_NODENAME"
 """
@@ -51,7 +51,7 @@ _SCENES = {
         Line("scontrol release 1"),
     ],
     "One step across all three nodes": [
-        Line("srun -Q -J hello -N3 -n6 --label printenv SLURMD_NODENAME | sort"),
+        Line("srun -Q -J hello -N3 --ntasks-per-node=2 --label printenv SLURMD_NODENAME | sort"),
     ],
     "A job that fails": [
         Line("sbatch --wait -J broken -o broken.out --wrap 'echo no input >&2; exit 3'", exit_code=3),

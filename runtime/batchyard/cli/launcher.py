@@ -1,5 +1,6 @@
 """Brings a cluster up on this machine, changes it, and brings it down."""
 
+import math
 import signal
 import subprocess
 import time
@@ -22,6 +23,7 @@ from batchyard.transport.tls import AUTHORITY_FILE, Role
 
 MAX_LOCAL_NODES = 256
 _START_SECONDS = 120
+_SILENT_WAIT_SECONDS = 3
 
 
 def load_manifest(path: Path) -> bytes:
@@ -123,7 +125,9 @@ class Launcher:
     def _stop_supervisor(self) -> None:
         self._supervisor.signal(signal.SIGTERM)
         self._supervisor.signal(signal.SIGCONT)
-        processes.wait_until(lambda: not self._supervisor.live_pid(), float("inf"))
+        if not processes.wait_until(lambda: not self._supervisor.live_pid(), _SILENT_WAIT_SECONDS):
+            print("Waiting for running jobs and daemons to end...", flush=True)
+            processes.wait_until(lambda: not self._supervisor.live_pid(), math.inf)
         if self.child:
             self.child.wait()
         # These remain only if the supervisor itself has failed.

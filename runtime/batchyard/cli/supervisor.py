@@ -19,17 +19,15 @@ import psutil
 from batchyard.cli import components, processes
 from batchyard.cli.folder import ClusterFolder, replace_file
 from batchyard.cli.processes import DISPATCHER, GATEWAY, SUPERVISOR, PidFile
-from batchyard.gateway.typed import call
+from batchyard.cli.quiesce import quiesce
 from batchyard.model.errors import RequestError
 from batchyard.model.manifest_reader import read_manifest
 from batchyard.transport.daemon import EXIT_CONFIGURATION
-from batchyard.transport.requests import Quiesce
 
 _SIGNALS = {signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
 _HEALTHY_SECONDS = 3
 _FREE_RESTARTS = 4
 _LONGEST_BACKOFF_SECONDS = 10
-_QUIESCE_MARGIN_SECONDS = 15
 
 log = logging.getLogger(__name__)
 
@@ -167,15 +165,14 @@ class Supervisor:
 
     def _quiesce(self) -> None:
         """Has a child ask for it, so that a daemon which dies meanwhile is still restarted."""
+        sound = {name for name, c in self._components.items() if not (c.failing and c.early_deaths)}
         for component in self._components.values():
             component.pid_file.signal(signal.SIGCONT)
             component.failing, component.due = False, 0
-        timeouts = self._manifest.spec.timeouts
-        seconds = timeouts.kill_wait + timeouts.unkillable + _QUIESCE_MARGIN_SECONDS
         self._quiescer = os.fork()
         if self._quiescer == 0:
             try:
-                call(self._folder.socket, Quiesce(), timeout=seconds)
+                quiesce(self._folder.socket, sound, self._manifest.spec.timeouts)
             except (RequestError, TimeoutError) as error:
                 self._failed(SUPERVISOR, f"running jobs could not be ended in order: {error}")
             finally:
