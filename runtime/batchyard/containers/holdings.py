@@ -47,6 +47,7 @@ class Holdings:
         for record, key, steps in found:
             if record is None:
                 self._erase(key, steps)
+                self.spool.remove_script(*key)
                 continue
             try:
                 prepare(record.plugins)

@@ -9,7 +9,6 @@ import os
 import signal
 import socket
 import sys
-from functools import partial
 
 import msgspec
 
@@ -20,10 +19,6 @@ from batchyard.containers.shepherd.shepherd import Shepherd
 from batchyard.containers.spool import Spool
 from batchyard.containers.toolkit import log_line, toolkit
 from batchyard.plugins.container import procfs
-
-_LARGEST_SLOT = 512
-_FRESH_BYTES = 12 << 10
-_MAX_FILLER_BYTES = 1 << 18
 
 
 class Parent:
@@ -95,40 +90,14 @@ def _reset_signals() -> None:
         signal.signal(number, (lambda *_: None) if ignored else signal.SIG_DFL)
 
 
-def _fill_gaps() -> list[object]:
-    """Objects that take up the free slots which importing has left all over Python's heap.
-
-    After each fork, the first write to a page costs a fault. With the gaps filled, a step's objects lie
-    together on a few fresh pages, and not one to a page.
-    """
-    filler: list[object] = []
-    for size in range(16, _LARGEST_SLOT + 1, 16):
-        make = (
-            object
-            if size == 16
-            else partial(float, 1)
-            if size == 32
-            else partial(bytes, size - sys.getsizeof(b""))
-        )
-        in_a_row = 0
-        for _ in range(_MAX_FILLER_BYTES // size):
-            filler.append(make())
-            in_a_row = in_a_row + 1 if len(filler) > 1 and id(filler[-1]) - id(filler[-2]) == size else 0
-            if in_a_row * size > _FRESH_BYTES:
-                break
-    return filler
-
-
 def main() -> None:
     _reset_signals()
     become_subreaper()
     toolkit(msgspec.json.decode(sys.argv[2], type=Plugins))
     parent = Parent(Spool(sys.argv[1]))
     gc.collect()
-    filler = _fill_gaps()
     gc.freeze()
     parent.serve()
-    del filler
 
 
 main()
