@@ -81,7 +81,7 @@ scontrol update NodeName=n1,n3,n4 State=RESUME; until_true eval '! sinfo -h -o %
 
 #: reports-show-job
 script true; j=$(submit -H -J rich -N2-3 -n4 -c2 -t 90 --mem=2G --comment='why not' --nice=5 -w n1 -x n4 -o 'o%j' -e 'e%x' \
-    --mail-type=END,FAIL --mail-user=a@b --no-requeue job.sh a b)
+    --mail-type=END,FAIL --mail-user=a@b --no-requeue job.sh)
 tidy() { sed -E 's/20[0-9-]+T[0-9:]+/TIME/g; s/ (Account|AllocNode:Sid|Scheduler)=[^ ]*//g; s/(Priority|RunTime)=[0-9:]+/\1=/; /UserId/d; s/ $/ $/' |
     sed -E "s#$PWD#DIR#; s#(JobId=|/o|/slurm-)[0-9]+#\1JOB#"; }
 scontrol show job "$j" | tidy

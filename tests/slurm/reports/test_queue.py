@@ -136,3 +136,14 @@ def test_json_and_yaml_say_the_same_in_every_command(cluster):
     assert [len(node["sockets"]) for node in found["job_resources"]["allocated_nodes"]] == [2, 1]
     for option, read in (("--json", json.loads), ("--yaml", yaml.safe_load)):
         assert read(cluster.sh("squeue", option, "-n", "nothing"))["jobs"] == []
+
+
+def test_a_step_is_found_by_name_and_shows_its_ports(cluster):
+    job = cluster.submit(
+        "--exclusive", "--wrap", "srun -n1 -J inner sh -c 'echo $SLURM_STEP_RESV_PORTS; sleep 600'"
+    )
+    cluster.wait_file(f"slurm-{job}.out")
+    ports = eventually(lambda: cluster.output(job).strip())
+    assert cluster.sh("squeue -h -s -n inner -O StepID,ResvPort").split() == [f"{job}.0", ports]
+    assert f"ResvPorts={ports}\n" in cluster.sh(f"scontrol show step {job}.0")
+    assert cluster.sh("squeue -h -O NumCPUs,NumTasks").split() == ["8", "1"]

@@ -12,7 +12,13 @@ Document = dict[str, object]
 
 
 async def dump(
-    session: Session, kind: str, entries: Iterable[Document], *, as_yaml: bool = False, database: bool = False
+    session: Session,
+    kind: str,
+    entries: Iterable[Document],
+    *,
+    as_yaml: bool = False,
+    database: bool = False,
+    once: bool = True,
 ) -> None:
     """An entry is encoded when it is made, so that a long list is never held twice."""
     major, minor, micro = map(int, SLURM_VERSION.split("."))
@@ -22,7 +28,7 @@ async def dump(
     }
     slurm = {"version": {"major": major, "micro": micro, "minor": minor}, "release": SLURM_VERSION}
     envelope: Document = {"meta": {"plugin": plugin, "Slurm": slurm}, "errors": []}
-    await emit(session, (_yaml if as_yaml else _json)(envelope, kind, entries))
+    await emit(session, (_yaml if as_yaml else _json)(envelope, kind, entries), once=once)
 
 
 def _json(envelope: Document, kind: str, entries: Iterable[Document]) -> Iterator[str]:

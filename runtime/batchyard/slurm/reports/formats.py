@@ -62,7 +62,7 @@ class Format(Generic[Row]):
         if self.complaints:
             session.err(self.complaints)
         lines = self.table.lines(rows, view, header="noheader" not in options)
-        await emit(session, chain([preamble(options, view)], lines))
+        await emit(session, chain([preamble(options, view)], lines), once="iterate" not in options)
 
 
 class Formats(Generic[Row]):

@@ -86,7 +86,7 @@ def _date(get: Getter[Entry]) -> Measure:
 
 
 _EMPTY = {
-    "AdminComment": 15, "AssocID": 7, "BlockID": 16, "Constraints": 19, "Container": 19, "DBIndex": 10,
+    "AdminComment": 15, "AssocID": 7, "BlockID": 16, "Constraints": 19, "Container": 19, "DBIndex": -10,
     "McsLabel": 12, "Reservation": 20, "ReservationId": 8, "SubmitLine": 20, "SystemComment": 15,
 }  # fmt: skip
 

@@ -89,10 +89,8 @@ def step_totals(step: Step) -> Totals:
 
 
 def task_count(job: Job) -> int:
-    if job.allocation:
-        return sum(share.tasks for share in job.allocation)
     resources = job.spec.resources
-    return resources.tasks or job.requested.nodes * (resources.tasks_per_node or 1)
+    return resources.tasks or (len(job.allocation) or job.requested.nodes) * (resources.tasks_per_node or 1)
 
 
 def min_cpus_per_node(job: Job) -> int:
@@ -131,7 +129,7 @@ def end(job: Job, view: View) -> int:
     if job.ended:
         return job.ended
     began = start(job, view)
-    return began + job.spec.time_limit * 60 if began and job.spec.time_limit else 0
+    return began + job.ready_after + job.spec.time_limit * 60 if began and job.spec.time_limit else 0
 
 
 def elapsed(run: Job | Step, view: View) -> int:

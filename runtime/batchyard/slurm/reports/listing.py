@@ -1,13 +1,13 @@
 """What squeue and sinfo do alike around their tables."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
-from time import time_ns
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from batchyard.model.errors import RequestError
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.options import CLUSTERS, Option, OptionTable, standard_options
 from batchyard.slurm.reports import values
+from batchyard.slurm.reports.documents import Document, dump
 from batchyard.slurm.reports.table import LONG_WITH_FORMAT
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError, Session
@@ -58,10 +58,14 @@ async def run_listing(
             await report(session, options, parsed[1], view)
             if pause is None:
                 return 0
-            await session.say(f"round {time_ns()}", "\n")
+            await session.say("", "\n")
             await asyncio.sleep(int(pause))
     except RequestError as error:
         raise CommandError(f"{failure}: {error_text(error)}") from None
+
+
+async def print_documents(session: Session, kind: str, entries: Iterable[Document], options: Options) -> None:
+    await dump(session, kind, entries, as_yaml="yaml" in options, once="iterate" not in options)
 
 
 def preamble(options: Options, view: View) -> str:

@@ -5,13 +5,14 @@ from enum import IntEnum
 
 from batchyard.model import hostlist
 from batchyard.model.manifest import Partition
-from batchyard.model.node import Node
+from batchyard.model.node import Node, Power
 from batchyard.model.resources import Totals
 from batchyard.slurm.reports import values
 from batchyard.transport.requests import Cluster
 
 NODE_TRES = "cpu mem billing gres/gpu"
 ALLOCATED_TRES = "cpu mem gres/gpu"
+POWER_FLAGS = {Power.ASLEEP: "POWERED_DOWN", Power.RESUMING: "POWERING_UP", Power.SUSPENDING: "POWERING_DOWN"}
 
 
 class Base(IntEnum):
@@ -25,7 +26,7 @@ class Base(IntEnum):
 
 
 def base(node: Node) -> Base:
-    if node.down or node.lost:
+    if node.availability == "down":
         return Base.DOWN if node.down or node.incarnation else Base.UNKNOWN
     if not node.allocated_cpus:
         return Base.IDLE
@@ -36,12 +37,18 @@ def drains(node: Node) -> bool:
     return node.drain or node.retired
 
 
+def is_silent(node: Node) -> bool:
+    """No answer is expected of a node that is not powered on."""
+    return not node.responding and node.power is Power.ON
+
+
 def is_busy(node: Node) -> bool:
     return node.completing or base(node) >= Base.ALLOCATED
 
 
 def flags(node: Node) -> list[str]:
-    states = {"COMPLETING": node.completing, "DRAIN": drains(node), "NOT_RESPONDING": not node.responding}
+    states = {"COMPLETING": node.completing, "DRAIN": drains(node), "NOT_RESPONDING": is_silent(node)}
+    states |= {name: node.power is power for power, name in POWER_FLAGS.items()}
     return [name for name, holds in states.items() if holds]
 
 

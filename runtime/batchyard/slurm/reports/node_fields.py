@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from batchyard.model import hostlist
 from batchyard.model.manifest import Partition
-from batchyard.model.node import Node
+from batchyard.model.node import Node, Power
 from batchyard.slurm.options import SLURM_VERSION
 from batchyard.slurm.reports import node_facts as facts
 from batchyard.slurm.reports.formats import Formats
@@ -18,6 +18,9 @@ _SHORT_STATES = {
     "allocated": "alloc", "completing": "comp", "drained": "drain", "draining": "drng", "mixed": "mix",
     "unknown": "unk",
 }  # fmt: skip
+
+_POWER_MARKS = {Power.ON: "", Power.ASLEEP: "~", Power.RESUMING: "#", Power.SUSPENDING: "%"}
+"""In the order in which they sort."""
 
 
 class Group(NamedTuple):
@@ -42,14 +45,15 @@ def state(node: Node) -> str:
 
 
 def _marked(node: Node, name: str) -> str:
-    return name if node.responding else f"{name}*"
+    return name + ("*" if facts.is_silent(node) else _POWER_MARKS[node.power])
 
 
-def _state_order(group: Group, view: View) -> tuple[bool, bool, bool, int]:
+def _state_order(group: Group, view: View) -> tuple[int, ...]:
     if not group.nodes:
-        return False, False, False, 0
+        return ()
     node = group.nodes[0]
-    return not node.responding, node.completing, facts.drains(node), _base(node)
+    power = list(_POWER_MARKS).index(node.power)
+    return power, facts.is_silent(node), node.completing, facts.drains(node), _base(node)
 
 
 def _state_field(header: str, text: Callable[[Node], str]) -> Field[Group]:

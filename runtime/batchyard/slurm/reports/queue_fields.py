@@ -6,6 +6,7 @@ from typing import NamedTuple
 from batchyard.model import hostlist
 from batchyard.model.job import Job, JobState
 from batchyard.model.step import BATCH_STEP, Step
+from batchyard.plugins.switch.ports import reserved_ports
 from batchyard.slurm.reports import job_facts as facts
 from batchyard.slurm.reports import values
 from batchyard.slurm.reports.formats import Formats
@@ -51,7 +52,7 @@ def _node_order(job: Job, view: View) -> tuple[bool, tuple[str, int, str]]:
 
 
 def _seconds_left(job: Job, view: View) -> int:
-    return (job.spec.time_limit or 0) * 60 - facts.elapsed(job, view)
+    return (job.spec.time_limit or 0) * 60 + job.ready_after - facts.elapsed(job, view)
 
 
 def _end(job: Job, view: View) -> str:
@@ -257,6 +258,7 @@ _STEP_FIELDS: dict[str, Field[RunningStep]] = {
     ),
     "JobID": Field("JOB_ID", lambda s, v: s.job.id),
     "NumCPUs": Field("NUM_CPUS", lambda s, v: facts.step_totals(s.step).cpus),
+    "ResvPort ResvPorts": Field("RESERVED_PORTS", lambda s, v: reserved_ports(s.step) or NULL),
     "StepState": Field("STATE", lambda s, v: s.step.state),
     "tres-per-task": Field(
         "TRES_PER_TASK", lambda s, v: facts.gpu_request(s.step.spec.resources.gpus_per_task) or NULL
@@ -266,7 +268,7 @@ _STEP_FIELDS: dict[str, Field[RunningStep]] = {
 _UNUSED_STEP_FIELDS = {
     NULL: {
         "Container": "CONTAINER", "cpus-per-tres": "CPUS_PER_TRES", "mem-per-tres": "MEM_PER_TRES",
-        "Network": "NETWORK", "ResvPort ResvPorts": "RESERVED_PORTS", "tres-bind": "TRES_BIND",
+        "Network": "NETWORK", "tres-bind": "TRES_BIND",
         "tres-freq": "TRES_FREQ", "tres-per-job tres-per-step": "TRES_PER_STEP",
         "tres-per-socket": "TRES_PER_SOCKET",
     },

@@ -11,7 +11,7 @@ from batchyard.model.step import BATCH_STEP, Step, step_name
 from batchyard.slurm.reports.job_facts import STATE_CODES
 
 _STATE_NAMES = {code: name for name, code in STATE_CODES.items()} | {name: name for name in STATE_CODES}
-_ITEM = re.compile(r"(?:[^,\[]++|\[[^\]]*+\]?)++")
+_ITEM = re.compile(r"(?:[^,\[]+|\[[^\]]*\]?)+")
 _NAMED_STEPS = {"batch": BATCH_STEP, "extern": -4, "interactive": -6}
 
 

@@ -78,7 +78,8 @@ def partition_lines(partition: Partition, cluster: Cluster) -> Iterator[str]:
 def configuration(cluster: Cluster, view: View) -> str:
     """Only the settings that mean something here, by Slurm's names."""
     spec = cluster.manifest.spec
-    jobs, containers, timeouts = spec.jobs, spec.containers, spec.timeouts
+    jobs, containers, power, timeouts = spec.jobs, spec.containers, spec.power, spec.timeouts
+    saves_power = any(node_set.min_replicas is not None for node_set in spec.node_sets)
     default = next((p for p in spec.partitions if p.name == spec.default_partition), None)
     has_gpus = any(node_set.gpus for node_set in spec.node_sets)
     settings = {
@@ -116,6 +117,8 @@ def configuration(cluster: Cluster, view: View) -> str:
         "Prolog": containers.prolog,
         "PrologEpilogTimeout": f"{timeouts.hook:.0f}",
         "PropagateResourceLimits": "ALL",
+        "ResumeProgram": power.resume_program,
+        "ResumeTimeout": f"{power.resume_timeout:.0f} sec",
         "ReturnToService": 2,
         "SchedulerType": f"sched/{spec.scheduler.plugin}",
         "SelectType": "select/cons_tres",
@@ -124,6 +127,9 @@ def configuration(cluster: Cluster, view: View) -> str:
         "SlurmctldPort": cluster.address.port,
         "SlurmdTimeout": f"{timeouts.node:.0f} sec",
         "SLURM_VERSION": SLURM_VERSION,
+        "SuspendProgram": power.suspend_program,
+        "SuspendTime": f"{power.idle_seconds:.0f} sec" if saves_power else "INFINITE",
+        "SuspendTimeout": f"{power.suspend_timeout:.0f} sec",
         "SwitchType": f"switch/{spec.switch.plugin}",
         "TmpFS": containers.tmp_dir,
         "TopologyPlugin": "topology/none",

@@ -7,6 +7,7 @@ from batchyard.model.filenames import batch_paths
 from batchyard.model.job import Job
 from batchyard.model.resources import Resources
 from batchyard.model.step import BATCH_STEP, Step
+from batchyard.plugins.switch.ports import reserved_ports
 from batchyard.slurm.reports import job_facts as facts
 from batchyard.slurm.reports import node_facts, values
 from batchyard.slurm.reports.values import NULL
@@ -75,7 +76,11 @@ def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
 
 def _node_range(job: Job) -> str:
     resources, count = job.spec.resources, facts.totals(job).nodes
-    if job.allocation or not resources.min_nodes:
+    # A range shows that -N was given. A count that equals the list of -w is taken to come from that.
+    if job.allocation or (resources.max_nodes or resources.min_nodes or 0) in (
+        0,
+        len(resources.required_nodes),
+    ):
         return str(count)
     return f"{count}-{resources.max_nodes or count}"
 
@@ -122,7 +127,7 @@ def step_lines(job: Job, step: Step, view: View) -> Iterator[str]:
         "Network=(null)"
     )
     yield f"TRES={values.tres(totals, facts.STEP_TRES)}"
-    yield "ResvPorts=(null)"
+    yield f"ResvPorts={reserved_ports(step) or NULL}"
     yield "CPUFreqReq=Default" if batch else f"CPUFreqReq=Default Dist={facts.distribution(step)}"
     yield "SrunHost:Pid=(null):0"
     yield from _gpu_requests(step.spec.resources)

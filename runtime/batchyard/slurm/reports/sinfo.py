@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from batchyard.model import hostlist
-from batchyard.model.node import Node
+from batchyard.model.node import Node, Power
 from batchyard.slurm.options import Option, OptionTable
-from batchyard.slurm.reports import documents, node_facts, node_fields, queue_documents
+from batchyard.slurm.reports import node_facts, node_fields, queue_documents
 from batchyard.slurm.reports.formats import Format
-from batchyard.slurm.reports.listing import Options, run_listing, shared_options
+from batchyard.slurm.reports.listing import Options, print_documents, run_listing, shared_options
 from batchyard.slurm.reports.node_facts import Base
 from batchyard.slurm.reports.node_fields import NODES, Group
 from batchyard.slurm.reports.selection import items
@@ -40,7 +40,7 @@ OPTIONS = OptionTable(
 NodeTest = Callable[[Node], bool]
 
 _NEVER = (
-    "future futr reserved resv perfctrs npc cloud powering_down powered_down power_down powering_up fail "
+    "future futr reserved resv perfctrs npc cloud power_down fail "
     "maint planned reboot reboot^ reboot_requested reboot_issued"
 )
 _STATES: dict[str, NodeTest] = {
@@ -53,8 +53,11 @@ _STATES: dict[str, NodeTest] = {
     "drained": lambda node: node_fields.state(node) == "drained",
     "draining": lambda node: node_fields.state(node) == "draining",
     "drng": lambda node: node_fields.state(node) == "draining",
-    "no_respond": lambda node: not node.responding,
+    "no_respond": node_facts.is_silent,
     "completing": lambda node: node.completing,
+    "powering_down": lambda node: node.power is Power.SUSPENDING,
+    "powered_down": lambda node: node.power is Power.ASLEEP,
+    "powering_up": lambda node: node.power is Power.RESUMING,
 } | dict.fromkeys(_NEVER.split(), lambda node: False)
 """A name may be abbreviated, and the first that fits is meant."""
 
@@ -70,7 +73,7 @@ async def _report(session: Session, options: Options, operands: list[str], view:
     if "reservation" in options:
         session.out("No reservations in the system\n")
     elif "json" in options or "yaml" in options:
-        await documents.dump(session, "nodes", map(queue_documents.node, nodes), as_yaml="yaml" in options)
+        await print_documents(session, "nodes", map(queue_documents.node, nodes), options)
     else:
         layout = _format(session, options, cluster)
         if NODES.fields["%U"] in layout.fields:
@@ -90,9 +93,9 @@ _MANIFEST_ORDER: Field[Group] = Field("", lambda group, view: group.position)
 def _tests(options: Options) -> list[NodeTest]:
     tests: list[NodeTest] = []
     if "dead" in options:
-        tests.append(lambda node: not node.responding)
+        tests.append(node_facts.is_silent)
     if "responding" in options:
-        tests.append(lambda node: node.responding)
+        tests.append(lambda node: not node_facts.is_silent(node))
     if "partition" in options:
         partitions = set(items(options["partition"]))
         tests.append(lambda node: not partitions.isdisjoint(node.partitions))
@@ -131,7 +134,7 @@ def _format(session: Session, options: Options, cluster: Cluster) -> Format[Grou
     if "summarize" in options:
         text = f"%{width}P %.5a %.10l %.16F %N"
     elif "Node" in options:
-        text = f"%{max(8, 0, *(len(node.name) for node in cluster.nodes))}N %.6D %.{width}P "
+        text = f"%{max(9, 0, *(len(node.name) for node in cluster.nodes))}N %.6D %.{width}P "
         text += "%.11T %4c %.8z %.6m %.8d %.6w %.8f %20E" if long else "%6t"
     elif "list-reasons" in options:
         text = "%20E %12U %19H %6t %N" if long else "%20E %9u %19H %N"

@@ -11,9 +11,9 @@ from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobState
 from batchyard.slurm.options import Option, OptionTable
-from batchyard.slurm.reports import documents, job_facts, queue_documents, selection
+from batchyard.slurm.reports import job_facts, queue_documents, selection
 from batchyard.slurm.reports.formats import Format, Formats
-from batchyard.slurm.reports.listing import Options, run_listing, shared_options
+from batchyard.slurm.reports.listing import Options, print_documents, run_listing, shared_options
 from batchyard.slurm.reports.queue_fields import JOBS, STEPS, RunningStep
 from batchyard.slurm.reports.selection import Selection, Selector, items
 from batchyard.slurm.reports.table import Row, sort_by, sort_keys
@@ -99,11 +99,14 @@ async def _report(session: Session, options: Options, operands: list[str], view:
     if "json" in options or "yaml" in options:
         await job_facts.look_up_causes(session, found.jobs, view, dependencies=True)
         entries = (queue_documents.job(job, view) for job in sorted(found.jobs, key=attrgetter("id")))
-        await documents.dump(session, "jobs", entries, as_yaml="yaml" in options)
+        await print_documents(session, "jobs", entries, options)
     elif "steps" in options:
         jobs = {job.id: job for job in found.jobs}
         steps = [RunningStep(jobs[step.job], step) for step in found.steps if step.job in jobs]
         steps = [row for row in steps if chosen.includes(row.job, row.step)]
+        if "name" in options:
+            names = set(items(options["name"].lower()))
+            steps = [row for row in steps if names & {row.job.spec.name.lower(), row.step.spec.name.lower()}]
         steps = _sorted(steps, STEPS, options.get("sort") or "P,i", view)
         await _format(session, options, STEPS, _STEPS).print(session, steps, view, options)
     else:
@@ -163,7 +166,7 @@ async def _fetch(session: Session, options: Options, chosen: Selection) -> Jobs:
         raise RequestError(ErrorCode.INVALID_JOB, "no such job")
     jobs = found.jobs
     for option, text_of in _TEXT_FILTERS.items():
-        if option in options and not (of_steps and option == "account"):
+        if option in options and not (of_steps and option in ("account", "name")):
             texts = set(items(options[option].lower()))
             jobs = [job for job in jobs if text_of(job).lower() in texts]
     return Jobs(jobs, found.steps)

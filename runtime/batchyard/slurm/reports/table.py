@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from time import time_ns
 from typing import Any, Generic, TypeVar
 
 from batchyard.slurm.reports.view import View
@@ -112,15 +111,17 @@ def by_name(fields: Mapping[str, Field[Row]]) -> dict[str, Field[Row]]:
     }
 
 
-async def emit(session: Session, pieces: Iterable[str]) -> None:
-    """A long report is sent as it is made, so that the gateway never holds the whole of it."""
+async def emit(session: Session, pieces: Iterable[str], *, once: bool = True) -> None:
+    """A long report is sent as it is made, so that the gateway never holds the whole of it.
+
+    The command's only report, `once`, goes on where it was if the gateway restarts.
+    """
     held: list[str] = []
     length = 0
-    for piece in pieces:
+    for number, piece in enumerate(pieces):
         held.append(piece)
         length += len(piece)
         if length > _BUFFERED_CHARACTERS:
-            # After a restart of the gateway a report starts again from the top: two are never spliced.
-            await session.say(f"report {time_ns()}", "".join(held))
+            await session.say(f"report {number}" if once else "", "".join(held))
             held, length = [], 0
     session.out("".join(held))
