@@ -8,7 +8,8 @@ from tests.harness import Cluster
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slurm: needs root and a real Slurm, and runs in `make test-slurm`")
+    for name in ("slurm", "mariadb", "kubernetes", "molecule"):
+        config.addinivalue_line("markers", f"{name}: needs root and the real thing; in `make test-system`")
 
 
 @pytest.fixture(scope="session")
