@@ -61,3 +61,13 @@ mkdir d; salloc -Q -D d sh -c 'basename "$(pwd -P)"'; echo 'echo "shell of $SLUR
 #: salloc-revoked
 salloc sh -c 'scancel $SLURM_JOB_ID; until grep -q revoked e; do sleep 0.1; done; echo went on' 2>e; echo "rc $?"; sed -E 's/[0-9]+/N/' e
 salloc -K sh -c 'scancel $SLURM_JOB_ID; exec sleep 50' 2>/dev/null; echo "rc $?, quick $((SECONDS < 30))"
+
+#: srun-failures-share-a-line
+srun -Q -w n1 -n3 sh -c 'touch up$SLURM_PROCID; exec sleep 50' 2>e & until_true test -e up0 -a -e up1 -a -e up2; sleep 0.3
+kill -USR1 $!; wait $!; echo "rc $?"; cat e
+
+#: srun-cancelled-job-gives-tasks-time
+script "srun bash -c 'trap \"sleep 2; echo cleaned up; exit\" TERM; touch up; while :; do sleep 0.1; done'"
+j=$(submit -o o job.sh); until_true test -e up; scancel "$j"; finished "$j"; grep -c 'cleaned up' o
+rm up; script 'trap : TERM' "srun bash -c 'trap \"sleep 2; echo cleaned up; exit\" TERM; touch up; while :; do sleep 0.1; done'"
+j=$(submit -o o job.sh); until_true test -e up; scancel "$j"; finished "$j"; grep -c 'cleaned up' o

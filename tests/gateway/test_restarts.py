@@ -116,3 +116,21 @@ def test_a_gateway_that_is_stopped_politely_leaves_steps_running(cluster):
     assert srun.stdout.readline() == "up\n"
     cluster.kill("gateway", signal.SIGTERM)
     assert (*srun.communicate("still here\n"), srun.returncode) == ("still here\n", "", 0)
+
+
+def test_pmi_barriers_hold_through_restarts(cluster):
+    script = cluster.script(
+        'ask() { echo "cmd=$1" >&"$PMI_FD"; read -r answer <&"$PMI_FD"; }',
+        "ask 'init pmi_version=1 pmi_subversion=1'; ask get_my_kvsname; space=${answer##*kvsname=}",
+        "for round in {1..300}; do",
+        '  ask "put kvsname=$space key=k$round-$PMI_RANK value=v$round"; ask barrier_in',
+        '  ask "get kvsname=$space key=k$round-$((1 - PMI_RANK))"',
+        '  [[ $answer = *value=v$round ]] || exit 9; [ "$PMI_RANK" = 1 ] || echo "$round"',
+        "done; ask finalize",
+    )
+    srun = cluster.start("srun", "--mpi=pmi2", "-N2", "-n2", f"./{script}")
+    for daemon in ("gateway", "n2"):
+        assert srun.stdout.readline()
+        cluster.kill(daemon)
+    assert srun.stdout.read().split()[-1] == "300"
+    assert srun.wait() == 0

@@ -26,6 +26,8 @@ class Services:
     host: str = field(default_factory=socket.gethostname)
     stopping: bool = False
     """Connections now close because the gateway is ending, and not because their commands have."""
+    left_running: dict[tuple[int, int], set[asyncio.Task[Any]]] = field(default_factory=dict)
+    """By user and job."""
     _tasks: set[asyncio.Task[None]] = field(default_factory=set)
 
     def measures(self) -> list[Measure]:
@@ -34,6 +36,15 @@ class Services:
             Measure("gateway_connections", "Commands and requests in progress.", self.connections.total()),
             Measure("gateway_linked", "Whether it has a link to the dispatcher.", self.upstream.linked),
         ]
+
+    def leave_running(self, key: tuple[int, int], task: asyncio.Task[Any]) -> None:
+        def done(_: object) -> None:
+            self.left_running[key].remove(task)
+            if not self.left_running[key]:
+                del self.left_running[key]
+
+        self.left_running.setdefault(key, set()).add(task)
+        task.add_done_callback(done)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

@@ -1,5 +1,6 @@
 """A command's view of its user and of the cluster: `slurm.session.Session` over a connection."""
 
+import asyncio
 import contextlib
 import errno
 import os
@@ -22,6 +23,7 @@ from batchyard.model.step import Usage
 from batchyard.slurm.session import CommandError
 from batchyard.transport.requests import Cluster, CreateStep, Reply, Request, StepGrant, Submit
 
+_CATCH_UP_SECONDS = 5
 _LIMIT_NAMES = {
     b"cpu time": "CPU",
     b"file size": "FSIZE",
@@ -131,6 +133,13 @@ class CommandSession:
 
     def let_go(self, key: str) -> None:
         self._releases.pop(key, None)
+
+    def leave_running(self, job: int, task: asyncio.Task[Any]) -> None:
+        self._services.leave_running((self.identity.uid, job), task)
+
+    async def catch_up(self, job: int) -> None:
+        if tasks := self._services.left_running.get((self.identity.uid, job)):
+            await asyncio.wait(tasks, timeout=_CATCH_UP_SECONDS)
 
     async def cluster_name(self) -> str:
         return (await self._describe()).manifest.metadata.name

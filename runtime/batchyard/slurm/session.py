@@ -5,6 +5,7 @@ keep their ids, so each has one effect, and buffered output is sent only at the 
 print earlier, as `sbatch --wait` does, uses `say`.
 """
 
+from asyncio import Task
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -76,6 +77,12 @@ class Session(Protocol):
 
     def let_go(self, key: str) -> None:
         """What was held needs no release."""
+
+    def leave_running(self, job: int, task: Task[Any]) -> None:
+        """Lets the last of a step's bookkeeping outlast the command."""
+
+    async def catch_up(self, job: int) -> None:
+        """Waits a little for what this user's earlier commands left running for the job."""
 
     async def cluster_name(self) -> str: ...
 

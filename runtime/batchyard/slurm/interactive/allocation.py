@@ -1,5 +1,6 @@
 """The allocation that salloc makes, and that srun makes outside a job."""
 
+import asyncio
 import contextlib
 
 import msgspec
@@ -11,6 +12,7 @@ from batchyard.slurm.errors import error_text
 from batchyard.slurm.interactive.process import Stream
 from batchyard.slurm.interactive.waiting import (
     CAUGHT_SIGNALS,
+    MOMENT_SECONDS,
     Interrupted,
     alongside,
     attend,
@@ -23,6 +25,7 @@ from batchyard.slurm.submit.job import refusals
 from batchyard.transport.requests import Cancel, Relinquish, Submission, Submit, Submitted, WaitReady
 
 _KEY = "allocation"
+_QUEUED = "queued"
 
 
 def cancellation(job: int) -> Cancel:
@@ -52,7 +55,7 @@ async def allocate(session: Session, plan: AllocationPlan) -> Job:
         if session.command == "salloc":
             lines.append(f"Job allocation {job.id} has been revoked.")
         raise _ending(session, *lines, f"error: {action}: {ended}")
-    if _says_queued(plan):
+    if session.process.recall(_QUEUED) is not None:
         await inform(session, plan, f"job {job.id} has been allocated resources")
     session.process.write(Stream.STDERR, b"", _KEY, msgspec.msgpack.encode(job))
     return job
@@ -72,8 +75,14 @@ def _release(submitted: Submitted) -> Cancel:
     return cancellation(submitted.ids[0])
 
 
-def _says_queued(plan: AllocationPlan) -> bool:
-    return plan.immediate is None or plan.immediate > 1
+async def _say_queued(session: Session, plan: AllocationPlan, job: int) -> None:
+    if plan.immediate is not None and plan.immediate <= 1:
+        return
+    await asyncio.sleep(MOMENT_SECONDS)  # not for nodes that the last command's job is just leaving
+    session.process.write(Stream.STDERR, b"", _QUEUED)
+    if session.command == "salloc":
+        await inform(session, plan, f"Pending job allocation {job}")
+    await inform(session, plan, f"job {job} queued and waiting for resources")
 
 
 def _ending(session: Session, *lines: str) -> CommandError:
@@ -82,13 +91,10 @@ def _ending(session: Session, *lines: str) -> CommandError:
 
 async def _wait(session: Session, plan: AllocationPlan, job: int) -> Job:
     salloc = session.command == "salloc"
-    if _says_queued(plan):
-        if salloc:
-            await inform(session, plan, f"Pending job allocation {job}")
-        await inform(session, plan, f"job {job} queued and waiting for resources")
     try:
         return await alongside(
             session.call(WaitReady(JobRef(job))),
+            _say_queued(session, plan, job),
             attend(session, job),
             interruption(session),
             impatience(session, plan.immediate, "Unable to allocate resources"),

@@ -13,13 +13,15 @@ from functools import partial
 import msgspec
 
 from batchyard.model.errors import RequestError
+from batchyard.model.step import Step
 from batchyard.slurm.interactive.process import Channel, Stream, UserProcess
-from batchyard.slurm.interactive.tally import Progress
+from batchyard.slurm.interactive.tally import Numbered, Progress, merge_exits
+from batchyard.slurm.interactive.waiting import alongside
 from batchyard.slurm.session import Session
 from batchyard.transport import streams
 from batchyard.transport.requests import GetStep, StepGrant
 
-Numbered = streams.Output | streams.TasksExited | streams.Finished
+_GATHER_SECONDS = 0.05
 _CHECK_SECONDS = 5
 _BARRIER = "barrier"
 
@@ -77,6 +79,7 @@ class NodeRelay:
         noted = relay.process.recall(self._key)
         self.progress = msgspec.msgpack.decode(noted, type=Progress) if noted else Progress()
         self._written = self.progress.next_event
+        self._held: list[Numbered] = []
         self._channel: Channel | None = None
         self._broken = asyncio.Event()
         self._undelivered: list[streams.ToPort] = []
@@ -121,6 +124,12 @@ class NodeRelay:
         elif frame not in self._undelivered:
             self._undelivered.append(frame)
 
+    @property
+    def succeeded(self) -> bool:
+        """Every task did, and all that they printed has been written."""
+        progress = self.progress
+        return progress.finished and not progress.failed and self._written == progress.next_event
+
     def acknowledge(self) -> None:
         self.send(streams.Acknowledge(0, self._written))
 
@@ -142,8 +151,8 @@ class NodeRelay:
     def _receive(self, message: streams.FromPort | None) -> None:
         match message:
             case streams.Output() | streams.TasksExited() | streams.Finished():
-                if message.number >= self.progress.next_event:
-                    self._pass_on(message)
+                if message.number >= self.progress.next_event + len(self._held):
+                    self._gather(message)
             case streams.InputTaken(closed=True):
                 self._close_input()
             case streams.InputTaken() if self._input and message.offset > self._input.offset:
@@ -156,14 +165,28 @@ class NodeRelay:
             case None:
                 self._broken.set()
 
-    def _pass_on(self, event: Numbered) -> None:
+    def _gather(self, event: Numbered) -> None:
+        """Holds a failure back for a moment, so that tasks that fail together share a message."""
+        self._held.append(event)
+        failure = isinstance(event, streams.TasksExited) and event.status
+        if failure and len(self._held) == 1:
+            asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._release)
+        elif len(self._held) == 1 or isinstance(event, streams.Finished):
+            self._release()
+
+    def _release(self) -> None:
+        held, self._held = self._held, []
+        for event, shown in zip(held, merge_exits(held), strict=True):
+            self._pass_on(event, shown)
+
+    def _pass_on(self, event: Numbered, shown: Numbered | None) -> None:
         self.progress.next_event = event.number + 1
         if isinstance(event, streams.TasksExited):
             self.progress.add(event)
         elif isinstance(event, streams.Finished):
             self.progress.finished = True
             self._close_input()
-        stream, data = self._present(self, event)
+        stream, data = self._present(self, shown) if shown else (Stream.STDERR, b"")
         note = msgspec.msgpack.encode(self.progress)
         self._relay.process.write(stream, data, self._key, note, partial(self._wrote, event.number))
 
@@ -189,6 +212,12 @@ class Relay:
         self.nodes = [NodeRelay(self, index, present, on_written) for index in range(len(grant.addresses))]
         self.barrier = Barrier(self.process, self.nodes)
 
+    async def run(self) -> Step:
+        """Returns the step once the dispatcher has recorded its end."""
+        step = self.grant.step
+        ended = self._session.call(GetStep(step.job, step.attempt, step.id, wait=True))
+        return (await alongside(ended, self._keep_current(), *(node.run() for node in self.nodes))).step
+
     async def forward_input(self, stream: Stream, ranks: tuple[int, ...] | None) -> None:
         readers = [
             node for node in self.nodes if ranks is None or not set(ranks).isdisjoint(node.share.ranks)
@@ -205,7 +234,7 @@ class Relay:
                 return
             offset += len(data)
 
-    async def keep_current(self) -> None:
+    async def _keep_current(self) -> None:
         step = self.grant.step
         while True:
             with contextlib.suppress(TimeoutError):

@@ -121,6 +121,7 @@ async def _create(session: Session, plan: SrunPlan, job: int) -> StepGrant:
     session.process.catch_signals(CAUGHT_SIGNALS)
 
     async def create() -> StepGrant:
+        await session.catch_up(job)
         try:
             return await session.hold(CreateStep(job, plan.step, plan.launch), _STEP, _abandonment)
         except RequestError as error:
@@ -156,5 +157,7 @@ def _refusal(job: int, error: RequestError) -> CommandError:
         return CommandError(f"srun: error: Slurm job {job} has expired\n{advice}")
     if error.code in (ErrorCode.INVALID_JOB, ErrorCode.JOB_PENDING):
         return CommandError(f"srun: error: Unable to confirm allocation for job {job}: {text}\n{advice}")
+    if error.code == ErrorCode.INVALID_NODE_COUNT:
+        return CommandError(f"srun: error: {error.detail}")
     cause = f"srun: error: {error.detail}\n" if error.code == ErrorCode.UNREACHABLE else ""
     return CommandError(f"{cause}srun: error: Unable to create step for job {job}: {text}")

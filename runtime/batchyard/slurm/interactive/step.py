@@ -8,17 +8,18 @@ import time
 
 from batchyard.model import hostlist
 from batchyard.model.errors import RequestError
+from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobRef, JobState
 from batchyard.model.step import Step
 from batchyard.slurm.interactive import tally
 from batchyard.slurm.interactive.allocation import cancellation, inform
 from batchyard.slurm.interactive.process import Stream
-from batchyard.slurm.interactive.relay import NodeRelay, Numbered, Relay
+from batchyard.slurm.interactive.relay import NodeRelay, Relay
 from batchyard.slurm.interactive.waiting import alongside, attend
 from batchyard.slurm.plans import SrunPlan
 from batchyard.slurm.session import Session
 from batchyard.transport import streams
-from batchyard.transport.requests import CancelStep, GetStep, StepGrant
+from batchyard.transport.requests import CancelStep, GetJobs, StepGrant
 
 _ABORT = "abort"
 _INTERRUPTED = b"interrupted"
@@ -40,6 +41,7 @@ class StepRun:
             self._stderr = self._stdout
         self._first_exit = asyncio.Event()
         self._aborting = asyncio.Event()
+        self._over = asyncio.Event()
         self._stopped = False
         self._interrupted = float("-inf")
 
@@ -52,19 +54,27 @@ class StepRun:
                 await self._inform(f"{launching}: {tally.task_list(share.ranks).split()[1]}")
         if plan.launch.terminal:
             self._process.make_terminal_raw()
-        ended = await alongside(
-            self._session.call(GetStep(step.job, step.attempt, step.id, wait=True)),
-            *(node.run() for node in relay.nodes),
-            relay.forward_input(
-                Stream.INPUT_FILE if plan.stdin_file else Stream.STDIN, plan.launch.input_ranks
-            ),
-            relay.keep_current(),
-            attend(self._session, step.job, step.id),
-            self._obey_signals(),
-            self._abort_when_told(),
-            *([self._limit_stragglers()] if plan.wait_after_first_exit else []),
-        )
-        return await self._conclude(ended.step)
+        relaying = asyncio.create_task(relay.run())
+        relaying.add_done_callback(lambda _: self._over.set())
+        try:
+            await alongside(
+                self._over.wait(),
+                relay.forward_input(
+                    Stream.INPUT_FILE if plan.stdin_file else Stream.STDIN, plan.launch.input_ranks
+                ),
+                attend(self._session, step.job, step.id),
+                self._obey_signals(),
+                self._abort_when_told(),
+                *([self._limit_stragglers()] if plan.wait_after_first_exit else []),
+            )
+        except BaseException:
+            relaying.cancel()
+            raise
+        if relaying.done():
+            return await self._conclude(relaying.result())
+        # The dispatcher can add nothing to a success, so its commit overlaps the start of the next command.
+        self._session.leave_running(step.job, relaying)
+        return 0, 0
 
     async def _conclude(self, step: Step) -> tuple[int, int]:
         progress = [node.progress for node in self._relay.nodes]
@@ -84,7 +94,7 @@ class StepRun:
             status = 1 << 8
         return status, tally.exit_code(status)
 
-    def _present(self, node: NodeRelay, event: Numbered) -> tuple[Stream, bytes]:
+    def _present(self, node: NodeRelay, event: tally.Numbered) -> tuple[Stream, bytes]:
         if isinstance(event, streams.Output):
             return self._stderr if event.error else self._stdout, event.data
         text = ""
@@ -108,6 +118,9 @@ class StepRun:
                 f"srun: error: Could not write the tasks' output: {os.strerror(error)}\n", _WRITE_FAILED
             )
             self._abort()
+        undisturbed = not self._stopped and self._process.recall(_ABORT) is None
+        if undisturbed and all(node.succeeded for node in self._relay.nodes):
+            self._over.set()
 
     def _terminating(self) -> bool:
         return self._process.recall(_TERMINATING) is not None
@@ -142,10 +155,16 @@ class StepRun:
         if self._process.recall(_ABORT) is None:
             await self._aborting.wait()
         await self._say_aborted()
+        step, call = self._step, self._session.call
         with contextlib.suppress(RequestError):  # it has just ended
-            if self._plan.job is None and self._process.recall(_ABORT) == _INTERRUPTED:
-                await self._session.call(cancellation(self._step.job))
-            await self._session.call(CancelStep(JobRef(self._step.job), self._step.id, at_once=True))
+            if self._process.recall(_ABORT) != _INTERRUPTED:
+                # A job's end sends srun a SIGTERM too, which must not cut the tasks' grace short.
+                running = JobFilter(refs=(JobRef(step.job),), states=(JobState.RUNNING,))
+                if all(job.id != step.job for job in (await call(GetJobs(running))).jobs):
+                    return
+            elif self._plan.job is None:
+                await call(cancellation(step.job))
+            await call(CancelStep(JobRef(step.job), step.id, at_once=True))
 
     async def _limit_stragglers(self) -> None:
         if not any(node.progress.succeeded or node.progress.failed for node in self._relay.nodes):

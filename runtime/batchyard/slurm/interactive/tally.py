@@ -8,7 +8,9 @@ import msgspec
 
 from batchyard.model import indexes
 from batchyard.model.step import Step
-from batchyard.transport.streams import TasksExited
+from batchyard.transport.streams import Finished, Output, TasksExited
+
+Numbered = Output | TasksExited | Finished
 
 
 class Progress(msgspec.Struct, array_like=True):
@@ -25,6 +27,20 @@ class Progress(msgspec.Struct, array_like=True):
         (self.failed if event.status or event.out_of_memory else self.succeeded).extend(event.ranks)
         self.status = deciding_status((self.status, event.status))
         self.out_of_memory |= event.out_of_memory
+
+
+def merge_exits(events: Sequence[Numbered]) -> list[Numbered | None]:
+    """The last of the exits that are alike takes the ranks of them all, and the others become None."""
+    merged: list[Numbered | None] = list(events)
+    alike: dict[tuple[int, bool], dict[int, TasksExited]] = defaultdict(dict)
+    for position, event in enumerate(events):
+        if isinstance(event, TasksExited):
+            alike[event.status, event.out_of_memory][position] = event
+            merged[position] = None
+    for exits in alike.values():
+        ranks = tuple(rank for event in exits.values() for rank in event.ranks)
+        merged[max(exits)] = msgspec.structs.replace(exits[max(exits)], ranks=ranks)
+    return merged
 
 
 def deciding_status(statuses: Iterable[int]) -> int:

@@ -15,7 +15,7 @@ CAUGHT_SIGNALS = (
     signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM,
     signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGWINCH,
 )  # fmt: skip
-_MOMENT_SECONDS = 0.2
+MOMENT_SECONDS = 0.2
 
 
 class Interrupted(Exception):
@@ -42,7 +42,7 @@ async def alongside(work: Coroutine[Any, Any, Result], *others: Coroutine[Any, A
 async def interruption(session: Session) -> NoReturn:
     # A command that runs again after the gateway's restart passes its old waits at once, and a signal that
     # came meanwhile is meant for what it is doing now.
-    await asyncio.sleep(_MOMENT_SECONDS)
+    await asyncio.sleep(MOMENT_SECONDS)
     while (number := await session.process.next_signal()) == signal.SIGWINCH:
         pass
     raise Interrupted(number)
@@ -60,7 +60,7 @@ async def impatience(session: Session, seconds: int | None, problem: str) -> Non
 
 
 async def attend(session: Session, job: int, step: int | None = None) -> NoReturn:
-    await asyncio.sleep(_MOMENT_SECONDS)  # most steps are over by then
+    await asyncio.sleep(MOMENT_SECONDS)  # most steps are over by then
     while True:
         with contextlib.suppress(RequestError):  # it has ended, which others find out
             await session.call(Attend(job, step))
