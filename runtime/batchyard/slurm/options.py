@@ -28,6 +28,11 @@ class Option:
     """Environment variables that set it."""
     support: Literal["works", "hint", "refused"] = "works"
 
+    @property
+    def spelling(self) -> str:
+        value = self.value and (f"[={self.value}]" if self.optional else f"={self.value}")
+        return f"{f'-{self.short},' if self.short else '   '} --{self.name}{value}"
+
 
 def standard_options(*, help_short: str = "", usage_short: str = "") -> list[Option]:
     """What every command has, and `OptionTable.read` answers."""
@@ -142,10 +147,8 @@ class OptionTable:
         lines = [f"Usage: {self.usage}", ""]
         for option in self.options:
             if option.support != "refused":
-                value = option.value and (f"[={option.value}]" if option.optional else f"={option.value}")
-                spelling = f"{f'-{option.short},' if option.short else '   '} --{option.name}{value}"
                 note = " (accepted and ignored)" if option.support == "hint" else ""
-                lines.append(f"  {spelling:<32} {option.help}{note}")
+                lines.append(f"  {option.spelling:<32} {option.help}{note}")
         return "\n".join(lines) + "\n"
 
     def _read_long(self, word: str, rest: Iterable[str]) -> tuple[Option, str]:

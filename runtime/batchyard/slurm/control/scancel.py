@@ -219,7 +219,7 @@ async def _act_on_step(
         if options.keys() & _FILTERS and not await _matching(session, options, selection):
             return ()
         if number in (None, signal.SIGKILL):
-            await session.call(CancelStep(ref, step, at_once=bool(number)))
+            await session.call(CancelStep(ref, step, at_once=True))
             return ()
         return (await session.call(Signal(JobFilter((ref,)), number or 0, step))).failures
     except RequestError as error:

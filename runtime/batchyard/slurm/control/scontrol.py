@@ -72,7 +72,7 @@ _ENTITIES = {
     "n|odes": "node", "n|odename": "node", "p|artitions": "partition", "p|artitionname": "partition",
     "r|eservations": "reservation", "r|eservationname": "reservation", "st|eps": "step", "st|epid": "step",
 }  # fmt: skip
-_REFUSED_ENTITIES = (
+REFUSED_ENTITIES = (
     "al|iases", "as|soc_mgr", "bb|stat", "bu|rstbuffer", "da|emons", "dw|stat", "fe|derations", "fr|ontend",
     "sl|urmd", "t|opology",
 )  # fmt: skip
@@ -146,7 +146,8 @@ async def _ping(session: Session) -> int:
             raise
         session.out(f"Slurmctld(primary) at {await session.cluster_name()} is DOWN\n")
         return 1
-    session.out(f"Slurmctld(primary) at {cluster.address.host} is UP\n")
+    host = session.host if cluster.address.host in ("127.0.0.1", "::1") else cluster.address.host
+    session.out(f"Slurmctld(primary) at {host} is UP\n")
     return 0
 
 
@@ -155,7 +156,7 @@ async def _show(session: Session, options: dict[str, str], arguments: list[str])
     names = [value] if equals else arguments[1:]
     entity = next((entity for entry, entity in _ENTITIES.items() if keyword(word, [entry])), None)
     if entity is None:
-        if refused := keyword(word, _REFUSED_ENTITIES):
+        if refused := keyword(word, REFUSED_ENTITIES):
             raise CommandError(f"scontrol: error: show {refused} is not supported")
         raise CommandError(f"invalid entity:{word} for keyword:show ")
     if entity.startswith("host"):

@@ -5,15 +5,22 @@ import os
 import shlex
 
 from batchyard.model import indexes
-from batchyard.model.limits import MAX_TASKS
+from batchyard.model.limits import MAX_ENVIRONMENT_BYTES, MAX_TASKS
 from batchyard.model.step import Program
 
 MAX_FILE_BYTES = 1 << 20
 _MAX_LINE_LENGTH = 16384
 
 
-def read_programs(data: bytes, path: str, tasks: int | None, extra: tuple[bytes, ...]) -> tuple[Program, ...]:
-    """Between them the programs have every rank once. Raises ValueError, with lines to print."""
+def read_programs(
+    data: bytes, path: str, tasks: int | None, extra: tuple[bytes, ...], nodes: int = 1
+) -> tuple[Program, ...]:
+    """Between them the programs have every rank once. Raises ValueError, with lines to print.
+
+    Without `tasks` the file sets their number, though `*` gives each of `nodes` one.
+    """
+    if max(tasks or 0, nodes) > MAX_TASKS:
+        raise ValueError(f"a step may have at most {MAX_TASKS} tasks")
     programs: list[Program] = []
     taken: set[int] = set()
     rest: tuple[bytes, ...] | None = None
@@ -27,6 +34,8 @@ def read_programs(data: bytes, path: str, tasks: int | None, extra: tuple[bytes,
             ranks, *words = shlex.split(line)
             if not words:
                 raise ValueError("A line needs task ranks and a program")
+            if len(programs) * len(extra) > MAX_ENVIRONMENT_BYTES:
+                raise ValueError("The programs have too many arguments")
             argv = (*map(os.fsencode, words), *extra)
             if ranks == "*":
                 rest = rest or argv
@@ -34,7 +43,8 @@ def read_programs(data: bytes, path: str, tasks: int | None, extra: tuple[bytes,
                 programs.append(Program(argv, _claim(ranks, taken, tasks or MAX_TASKS)))
         except ValueError as error:
             raise ValueError(f"{error}\nLine {number} of configuration file {path} invalid") from None
-    missing = tuple(rank for rank in range(tasks or max(taken, default=0) + 1) if rank not in taken)
+    tasks = tasks or max(max(taken, default=0) + 1, nodes if rest else 1)
+    missing = tuple(rank for rank in range(tasks) if rank not in taken)
     if missing and rest is None:
         raise ValueError(f"Configuration file {path} invalid, no record for task id {missing[0]}")
     return (*programs, Program(rest, missing)) if rest and missing else tuple(programs)

@@ -33,11 +33,12 @@ def is_arbitrary(settings: Settings) -> bool:
 def host_file_names(data: bytes) -> str:
     """A host list from a file's lines, which may have comments and `NAME*COUNT`."""
     names: list[str] = []
-    for word in re.sub("#.*", "", data.decode("utf-8-sig")).split():
+    for word in re.sub("#[^\r\n]*", "", data.decode("utf-8-sig")).split():
         pattern, star, times = word.partition("*")
-        names += hostlist.expand(pattern) * (values.positive(times) if star and len(times) < 7 else 1)
-        if len(names) > MAX_HOSTS or len(times) >= 7:
+        hosts, repeats = hostlist.expand(pattern), values.positive(times) if star else 1
+        if len(names) + len(hosts) * repeats > MAX_HOSTS:
             raise ValueError(f"a host file may name at most {MAX_HOSTS} hosts")
+        names += hosts * repeats
     if not names:
         raise ValueError("the host file names no host")
     return ",".join(names)
@@ -67,7 +68,7 @@ async def read_resources(settings: Settings, *, in_job: bool = False) -> Resourc
     if is_arbitrary(settings):
         if not required:
             raise settings.error("--distribution=arbitrary needs --nodelist or SLURM_HOSTFILE")
-        if tasks is None or "ntasks" in settings.inherited:
+        if tasks is None or ("ntasks" in settings.inherited and tasks > len(required)):
             tasks = len(required)
         if tasks > len(required):
             raise settings.error(f"--distribution=arbitrary names {len(required)} nodes for {tasks} tasks")
@@ -83,8 +84,7 @@ async def read_resources(settings: Settings, *, in_job: bool = False) -> Resourc
                 f"({len(required)} > {most}). Eliminating nodes from the nodelist."
             )
             required = required[:most]
-        most = most or (None if tasks else len(required))
-        least = max(least or 0, len(required)) if most else None
+        least = least and max(least, len(required))
     if tasks and tasks < (asked := least or len(required)):
         await settings.remark(
             f"Warning: can't run {tasks} processes on {asked} nodes, setting nnodes to {tasks}"
@@ -96,6 +96,8 @@ async def read_resources(settings: Settings, *, in_job: bool = False) -> Resourc
                 f"Warning: can't honor --ntasks-per-node set to {per_node} which doesn't match the requested "
                 f"tasks {tasks} with the number of requested nodes {least}. Ignoring --ntasks-per-node."
             )
+        per_node = None
+    if in_job and tasks and most and per_node and tasks > most * per_node:
         per_node = None
     resources = Resources(
         min_nodes=least,
@@ -114,7 +116,7 @@ async def read_resources(settings: Settings, *, in_job: bool = False) -> Resourc
     if not settings.keys().isdisjoint(GPU_OPTIONS):
         resources = _per_gpu(settings, await _with_gpus(settings, resources, in_job), in_job)
     if resources.tasks_per_node and not resources.tasks and not resources.max_nodes:
-        nodes = resources.min_nodes or (0 if in_job else 1)
+        nodes = resources.min_nodes or (0 if in_job else len(required) or 1)
         resources = replace(resources, tasks=nodes * resources.tasks_per_node or None)
     if (resources.tasks or 0) > MAX_TASKS:
         raise settings.error(f"a job may have at most {MAX_TASKS} tasks")

@@ -66,8 +66,8 @@ async def read_submission(settings: Settings) -> Submission | None:
     files = (settings.get(option) or None for option in ("input", "output", "error"))
     stdin, stdout, stderr = (os.devnull if file and file.lower() == "none" else file for file in files)
     streams = Streams(stdin, stdout, stderr, settings.get("open-mode"))
-    command = os.path.join(session.cwd, path) if path else ""
-    spec = job_spec(settings, resources, name, command, streams)
+    command = os.path.join(session.cwd, path) if path and not path.startswith(".") else path or ""
+    spec = job_spec(settings, resources, name, " ".join([command, *operands[1:]]), streams)
     arguments = tuple(map(os.fsencode, operands[1:]))
     implied = implied_variables(settings, resources)
     inheritance = await read_inheritance(settings, implied, sum(map(len, arguments)))
@@ -83,5 +83,5 @@ async def _receipt(settings: Settings, job: int) -> str:
 
 def _exit_code(job: Job) -> int:
     """The script's, or 1 where it was killed or never ran."""
-    code = os.WEXITSTATUS(job.status) if os.WIFEXITED(job.status) else 1
-    return code or int(job.state != JobState.COMPLETED)
+    ran = job.allocation and job.state != JobState.NODE_FAIL
+    return os.WEXITSTATUS(job.status) if ran and os.WIFEXITED(job.status) else 1

@@ -91,7 +91,7 @@ def _split(line: str, words: list[str]) -> None:
         if piece["comment"] or len(words) > _MAX_DIRECTIVE_WORDS:
             break
         if piece["open"]:
-            raise ValueError(f"Unmatched `{piece[0]}` in [{line}]")
+            raise ValueError(f"Unmatched `{piece[0]}` in [{line[max(piece.start() - 1, 0) :][:80]}]")
         if piece["blank"]:
             words += [] if word is None else ["".join(word)]
             word = None

@@ -121,6 +121,12 @@ class Settings(dict[str, Any]):
         """Adds the variables and the command line to any directives."""
         self.add(table.from_environment(self.session.environment), inherited=True)
         self.add(command_line)
+        if self.get("distribution") == ("plane", None):
+            size = self.session.environment.get("SLURM_DIST_PLANESIZE")
+            if not size:
+                problem = "Invalid plane size or size not specified"
+                raise self.error(problem, "Invalid --distribution specification", exit_code=255)
+            self.add([("distribution", f"plane={size}")])
         if self.get("clusters"):
             await check_clusters(self.session, self["clusters"])
         if self.verbosity and "quiet" in self:
@@ -181,7 +187,8 @@ class Settings(dict[str, Any]):
         except NotNumeric:
             raise self.error(f'Invalid numeric value "{spelling}" for --{name}.') from None
         except Unsupported as error:
-            raise self.error(f"--{name}={spelling[:80]} is not supported: {error}") from None
+            shown = spelling[:80].encode(errors="replace").decode()
+            raise self.error(f"--{name}={shown} is not supported: {error}") from None
         except RequestError as error:
             raise self.error(error.detail, error_text(error)) from None
         except ValueError as error:

@@ -57,7 +57,7 @@ async def plan(session: Session) -> SrunPlan | None:
 
 
 async def _plan(settings: Settings, command: list[str]) -> SrunPlan:
-    job = settings.get("jobid")
+    job = None if "test-only" in settings else settings.get("jobid")
     _settle_inherited(settings, in_job=bool(job))
     if "relative" in settings and not job:
         raise CommandError("srun: fatal: --relative option invalid for job allocation request")
@@ -107,11 +107,6 @@ def _settle_inherited(settings: Settings, *, in_job: bool) -> None:
         # The dispatcher knows the job's GPUs and memory, and these variables may be an outer job's.
         for name in settings.inherited & {"job-name", *GPU_OPTIONS, *MEMORY_OPTIONS} - {"gres"}:
             settings.drop(name)
-    if settings.get("distribution") == ("plane", None):
-        size = environment.get("SLURM_DIST_PLANESIZE", "")
-        if not size:
-            raise settings.error("Invalid --distribution specification", exit_code=255)
-        settings.add([("distribution", f"plane={size}")])
     if settings.keys() & {"nodelist", "nodefile"}:
         if is_arbitrary(settings) and "distribution" in settings.inherited:
             settings.drop("distribution")
@@ -129,17 +124,14 @@ async def _programs(settings: Settings, command: list[str]) -> tuple[Program, ..
     data = await settings.read_file(
         path, multiprog.MAX_FILE_BYTES, f"Could not open multi_prog config file {path}"
     )
-    tasks = settings.get("ntasks")
-    if tasks is None and "nodes" in settings and "ntasks-per-node" in settings:
-        tasks = settings["nodes"][0] * settings["ntasks-per-node"]
+    tasks, (nodes, _) = settings.get("ntasks"), settings.get("nodes", (1, 1))
+    if tasks is None and "ntasks-per-node" in settings:
+        tasks = nodes * settings["ntasks-per-node"]
     try:
-        programs = multiprog.read_programs(data, path, tasks, argv[1:])
-        counted = sum(len(program.ranks or ()) for program in programs)
-        if tasks is None and counted < (nodes := settings.get("nodes", (0,))[0]) and b"*" in data:
-            programs, counted = multiprog.read_programs(data, path, nodes, argv[1:]), nodes
+        programs = multiprog.read_programs(data, path, tasks, argv[1:], nodes)
     except ValueError as error:
         raise settings.error(*str(error).split("\n")) from None
-    settings["ntasks"] = counted
+    settings["ntasks"] = sum(len(program.ranks or ()) for program in programs)
     return programs
 
 

@@ -7,7 +7,7 @@ from typing import Literal, cast, get_args
 from batchyard.model import indexes
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import ArraySpec, Condition, Dependency, EarlySignal, MailEvent
-from batchyard.model.limits import MAX_DEPENDENCIES, MAX_NUMBER, MAX_TEXT_LENGTH
+from batchyard.model.limits import MAX_DEPENDENCIES, MAX_NUMBER, MAX_TASKS, MAX_TEXT_LENGTH
 from batchyard.model.step import CpuBinding
 
 Layout = Literal["block", "cyclic", "plane", "arbitrary"]
@@ -49,7 +49,7 @@ def text(value: str) -> str:
 def number(value: str, least: int = 0, most: int = MAX_NUMBER) -> int:
     match = _NUMBER.fullmatch(value)
     if not match or not least <= int(match[1]) <= most:
-        raise NotNumeric(value)
+        raise NotNumeric(f"{value[:80]!r} is not a number from {least} to {most}")
     return int(match[1])
 
 
@@ -202,6 +202,8 @@ def cpu_binding(value: str) -> CpuBinding | None:
             cpus += [_cpus(kind, item)] * (number(times, 1, _MAX_CPU - len(cpus)) if star else 1)
         else:
             raise ValueError(f'unrecognized --cpu-bind argument "{word}"')
+    if sum(map(len, cpus)) > MAX_TASKS:
+        raise Unsupported(f"it names more than {MAX_TASKS} CPUs")
     if not kind and not verbose:
         return None
     return CpuBinding(cast(Literal["none"], kind or "none"), tuple(cpus), verbose)
@@ -213,4 +215,4 @@ def _cpus(kind: str, item: str) -> tuple[int, ...]:
     mask = int(item, 16)
     if mask <= 0:
         raise ValueError(f"the mask {item} has no CPU")
-    return tuple(cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1)
+    return tuple(cpu for cpu, bit in enumerate(reversed(f"{mask:b}")) if bit == "1")
