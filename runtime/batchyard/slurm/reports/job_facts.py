@@ -20,12 +20,10 @@ STATE_CODES = {
 QUEUE_TRES = "cpu mem node billing gres/gpu"
 STEP_TRES = "cpu gres/gpu mem node"
 
-_NO_NODES = "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions"
-
 
 async def look_up_causes(session: Session, jobs: list[Job], view: View, *, dependencies: bool) -> None:
     """Fetches what `reason` and `dependency` need, in the rare case that they need anything."""
-    if any(job.reason is Reason.NODES_UNAVAILABLE and job.spec.resources.required_nodes for job in jobs):
+    if any(job.reason is Reason.NODES_UNAVAILABLE for job in jobs):
         nodes = (await session.call(GetCluster())).nodes
         view.unavailable_nodes = {node.name for node in nodes if not node.usable}
     if not dependencies:
@@ -140,7 +138,7 @@ def reason(job: Job, view: View) -> str:
     if job.reason is not Reason.NODES_UNAVAILABLE:
         return job.reason
     missing = [node for node in job.spec.resources.required_nodes if node in view.unavailable_nodes]
-    return f"{job.reason}, UnavailableNodes:{values.hosts(missing)}" if missing else _NO_NODES
+    return f"{job.reason}, UnavailableNodes:{values.hosts(missing)}" if missing else job.reason
 
 
 def dependency(job: Job, view: View) -> str:

@@ -16,35 +16,23 @@ from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError, Session
 from batchyard.transport.requests import GetCluster, GetJobs, Jobs
 
-_ENTITIES = {
-    "config": 1, "jobs": 1, "jobid": 1, "licenses": 1, "nodes": 1, "partitionname": 2, "partitions": 2,
-    "reservationname": 1, "reservations": 1, "steps": 2,
-}  # fmt: skip
-"""With the length of the shortest abbreviation."""
 _INVALID_JOB = "Invalid job id specified"
 
 
 async def show(
     session: Session, entity: str, names: list[str], *, one_line: bool, details: bool, json: bool
 ) -> int:
-    word, equals, attached = entity.partition("=")
-    names = [attached, *names] if equals else names
-    kinds = [
-        name for name, least in _ENTITIES.items() if name.startswith(word.lower()) and len(word) >= least
-    ]
-    if not kinds:
-        raise CommandError(f"invalid entity:{entity} for keyword:show ")
+    """`entity` is job, step, node, partition, config, reservation or license."""
     if len(names) > 1:
         raise CommandError("too many arguments for keyword:show")
-    kind = kinds[0].removesuffix("name").removesuffix("s")
-    if json and kind in ("config", "step"):
-        raise CommandError(f"scontrol: error: --json is not supported for `show {kind}`")
+    if json and entity in ("config", "step"):
+        raise CommandError(f"scontrol: error: --json is not supported for `show {entity}`")
     try:
         view = View(session.environment, await session.cluster_name())
         display = _Display(session, view, names[0] if names else "", one_line, details, json)
-        code: int = await getattr(display, "job" if kind == "jobid" else kind)()
+        code: int = await getattr(display, entity)()
     except RequestError as error:
-        call = {"job": "slurm_load_jobs", "node": "slurm_load_node"}.get(kind, "scontrol:")
+        call = {"job": "slurm_load_jobs", "node": "slurm_load_node"}.get(entity, "scontrol:")
         raise CommandError(f"{call} error: {error_text(error)}") from None
     return code
 

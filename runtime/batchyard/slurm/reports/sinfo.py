@@ -39,6 +39,7 @@ OPTIONS = OptionTable(
 
 NodeTest = Callable[[Node], bool]
 
+_MANIFEST_ORDER: Field[Group] = Field("", lambda group, view: group.position)
 _NEVER = (
     "future futr reserved resv perfctrs npc cloud power_down fail "
     "maint planned reboot reboot^ reboot_requested reboot_issued"
@@ -85,9 +86,6 @@ async def _report(session: Session, options: Options, operands: list[str], view:
             if field:
                 rows = sort_by(rows, field, view, descending="-" in signs)
         await layout.print(session, rows, view, options)
-
-
-_MANIFEST_ORDER: Field[Group] = Field("", lambda group, view: group.position)
 
 
 def _tests(options: Options) -> list[NodeTest]:

@@ -58,9 +58,7 @@ OPTIONS = OptionTable(
             help="Keep waiting tasks that were changed apart from their array.",
             variables=("SQUEUE_ARRAY_UNIQUE",),
         ),
-        Option(
-            "priority", "P", help="A pending job once for each partition.", variables=("SQUEUE_PRIORITY",)
-        ),
+        Option("priority", "P", help="A job has one partition.", support="hint"),
         Option("format", "o", "FORMAT", "Fields by letter, as in '%.9i %j'. SQUEUE_FORMAT is the default."),
         Option(
             "Format", "O", "FIELDS", "Fields by name, as in JobID:.9,Name. SQUEUE_FORMAT2 is the default."
@@ -229,8 +227,6 @@ def _rows(jobs: list[Job], options: Options, view: View, *, newest_first: bool) 
     """In the order that Slurm leaves rows in when the sort keys do not tell them apart."""
     if "array" not in options and "array-unique" not in options:
         jobs = _fold(jobs, view)
-    if "priority" in options:
-        jobs = [row for job in jobs for row in _by_partition(job, items(options.get("partition", "")))]
     sign = -1 if newest_first else 1
 
     def order(job: Job) -> tuple[int, int]:
@@ -258,12 +254,6 @@ def _fold(jobs: list[Job], view: View) -> list[Job]:
         groups[family].array_tasks = indexes.collect(chain(*members))
     joined = {job.id for tasks in joining.values() for job in tasks}
     return [job for job in jobs if job.id not in joined]
-
-
-def _by_partition(job: Job, wanted: list[str]) -> Iterator[Job]:
-    for partition in job.spec.partition.split(","):
-        if not wanted or partition in wanted:
-            yield replace(job, spec=replace(job.spec, partition=partition))
 
 
 def _tasks(job: Job) -> Iterator[Job]:
