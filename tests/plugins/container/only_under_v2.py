@@ -16,6 +16,11 @@ from tests.plugins.container.shepherd import another_cgroup, hog, in_child
 pytestmark = pytest.mark.root
 
 
+@pytest.fixture(autouse=True)
+def controllers():
+    cgroupfs.write("/sys/fs/cgroup", "cgroup.subtree_control", "+memory +cpuset")
+
+
 def service_in(group, folder, name="n1"):
     cgroupfs.write(group, "cgroup.procs", 0)
     return Cgroup(Site(name, f"{folder}/{name}"))
@@ -107,7 +112,8 @@ def test_a_real_job_in_a_delegated_unit(make_cluster):
         )
         script = cluster.script("cat /proc/self/cgroup", "dd if=/dev/zero of=/dev/null bs=200M count=1")
         job = cluster.submit("--mem=50M", script)
-        assert cluster.wait(job) == "OUT_OF_MEMORY"
-        assert f"/{os.path.basename(unit)}/batchyard-node-n1-" in cluster.output(job)
+        state = cluster.wait(job)
         cluster.down()
+        assert state == "OUT_OF_MEMORY"
+        assert f"/{os.path.basename(unit)}/batchyard-node-n1-" in cluster.output(job)
         assert cgroupfs.children(unit) == []
