@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from batchyard.transport.requests import GetCluster
 from tests.harness import Cluster, eventually
 
 
@@ -98,18 +99,18 @@ def test_a_job_names_the_drained_node_that_it_waits_for(mixed):
         mixed.sh(f"scancel {job}; scontrol update NodeName=n1 State=RESUME")
 
 
-def test_a_sleeping_node_is_marked_but_neither_down_nor_silent(make_cluster):
+def test_a_node_that_powers_down_is_marked_but_neither_down_nor_silent(make_cluster):
     cluster = make_cluster(
         nodeSets=[{"name": "n", "replicas": 2, "minReplicas": 1, "cpus": 1, "memory": "1Gi"}],
-        power={
-            "suspendProgram": "/bin/true",
-            "resumeProgram": "/bin/true",
-            "idleSeconds": 0,
-            "suspendTimeout": 0.1,
-        },
+        power={"idleSeconds": 0, "suspendTimeout": 600},
         timeouts={"message": 2},
     )
+    eventually(lambda: cluster.sh("sinfo -h -n n2 -o %t") == "idle%")
     with cluster.absent("n2"):
-        eventually(lambda: cluster.sh("sinfo -h -o '%t %N'").splitlines() == ["idle~ n2", "idle n1"])
-        assert [cluster.sh(f"sinfo -h -o %N {o}") for o in ("-t powered_down", "-d", "-R")] == ["n2", "", ""]
-        assert "State=IDLE+POWERED_DOWN " in cluster.sh("scontrol show node n2")
+        eventually(lambda: not cluster.call(GetCluster()).nodes[1].responding)
+        assert [cluster.sh(f"sinfo -h -n n2 -o %t {o}") for o in ("-t powering_down", "-d", "-R")] == [
+            "idle%",
+            "",
+            "",
+        ]
+        assert "State=IDLE+POWERING_DOWN " in cluster.sh("scontrol show node n2")
