@@ -121,7 +121,9 @@ def test_the_client_loads_no_module_of_pythons_library(cluster):
     assert loaded(cluster.dir / "bin/squeue") - loaded("-cpass") == {"thin", "_socket"}
 
 
-def test_commands_work_from_odd_and_deep_folders(cluster, tmp_path):
+@pytest.mark.parametrize("longest_shebang", [120, 0])
+def test_commands_work_from_odd_and_deep_folders(cluster, tmp_path, monkeypatch, longest_shebang):
+    monkeypatch.setattr("batchyard.gateway.install._MAX_SHEBANG_PATH", longest_shebang)
     folder = tmp_path / ('it\'s "deep" $x\n\udcff' + "d" * 150)
     folder.mkdir()
     (folder / "socket").symlink_to(socket_of(cluster))

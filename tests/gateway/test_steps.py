@@ -150,3 +150,8 @@ def test_a_lost_node_ends_srun_unless_no_kill_and_attendance_keeps_it_alive(make
         output, errors = tolerant.communicate("goes on\n", PATIENCE)
     assert output == "n1 goes on\n"
     assert "Node failure on n2" in errors
+
+
+def test_steps_in_a_row_never_find_their_predecessor_in_the_way(cluster):
+    result = cluster.run("salloc", "-Q", "-n1", "bash", "-ec", "for i in {1..15}; do srun echo $i; done")
+    assert (result.stdout.split(), result.stderr) == ([str(n) for n in range(1, 16)], "")

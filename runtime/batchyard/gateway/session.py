@@ -127,7 +127,7 @@ class CommandSession:
 
         reply = await self._call(request, key, keep)
         self._releases[key] = release(reply)
-        self._become_patient()
+        self.be_patient()
         self._save_memory()
         return reply
 
@@ -194,7 +194,7 @@ class CommandSession:
         reply: bytes | msgspec.Raw | None = self._memory.get(name)
         if reply is None:
             if calls.is_patient(request):
-                self._become_patient()
+                self.be_patient()
             self._save_memory()
             reply = await self._services.upstream.call(
                 request, f"{self._name}/{key}", self.identity, patient=thin.PATIENT in self._memory, late=late
@@ -209,7 +209,7 @@ class CommandSession:
     async def _describe(self) -> Cluster:
         return await self._services.upstream.describe(self.identity, patient=thin.PATIENT in self._memory)
 
-    def _become_patient(self) -> None:
+    def be_patient(self) -> None:
         if thin.PATIENT not in self._memory:
             self._memory[thin.PATIENT] = b""
             self._unsaved.append(thin.PATIENT)

@@ -157,13 +157,18 @@ class Upstream:
 
     async def _watch(self) -> None:
         """Counts pings, not seconds, so that a pause of the gateway's own is not blamed on the dispatcher."""
+        tolerance: float = _SILENT_PINGS
         while True:
             await asyncio.sleep(_PING_SECONDS)
             if self._link:
                 self._silent_pings += 1
                 self._link.send(Ping())
-                if self._silent_pings > _SILENT_PINGS:
+                if self._silent_pings > tolerance:
+                    # It may only be slow, over the very call that is about to be sent again.
+                    tolerance = min(2 * tolerance, 8 * _SILENT_PINGS)
                     self._link.close()
+                elif self._silent_pings == 1:
+                    tolerance = max(tolerance - 0.25, _SILENT_PINGS)
             if not self._link and time.monotonic() - self._heard > PATIENCE_SECONDS:
                 self._expire()
 

@@ -75,6 +75,9 @@ class Session(Protocol):
         From then on the command waits for an absent dispatcher or gateway without limit.
         """
 
+    def be_patient(self) -> None:
+        """Waits without limit from now on, as after `hold`."""
+
     def let_go(self, key: str) -> None:
         """What was held needs no release."""
 

@@ -41,6 +41,8 @@ async def run(session: Session) -> int:
         session.err(await forecast(session, Submission(plan.allocation.spec)))
         return 0
     if plan.job is not None:
+        if plan.allocation.immediate is None:
+            session.be_patient()  # an outage must not fail a running job between two of its steps
         return (await _run_step(session, plan, plan.job, None))[1]
     job = await allocate(session, plan.allocation)
     try:
