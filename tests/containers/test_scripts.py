@@ -136,6 +136,18 @@ def test_a_cancel_says_so_then_sends_term_then_kill(node):
     assert node.sh(f"sacct -nP -j {job}.batch -o ExitCode") == "0:9"
 
 
+def test_a_program_that_handles_term_gets_its_time_though_its_shell_is_gone(cluster):
+    saver = cluster.script(
+        "trap 'sleep 0.3; echo saved; exit' TERM", "touch up; sleep 600 & wait", name="saver"
+    )
+    job = cluster.submit(cluster.script(f"srun ./{saver}", "echo went on"))
+    cluster.wait_file("up")
+    cluster.sh("scancel", job)
+    assert cluster.wait(job) == "CANCELLED"
+    assert "saved\n" in cluster.output(job)
+    assert "went on" not in cluster.output(job)
+
+
 ESCAPES = (
     "setsid env -i sleep 600 & echo $! >>pids",
     "(nohup sleep 600 >/dev/null 2>&1 & echo $! >>pids)",

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 class Node(Protocol):
     spool: Spool
     pool: Pool
+    sweeper: scratch.Sweeper
     settings: Settings
 
     def report(self, report: Report) -> None: ...
@@ -185,13 +186,7 @@ class HeldJob:
             self.purge(None, self._resume)
         elif self._hook_is_done(EPILOG, self.record.epilog):
             self._busy = True
-            if scratch.remove_if_empty(self.record.tmpdir):
-                self._finish()
-            else:
-                removal = asyncio.get_running_loop().run_in_executor(
-                    None, scratch.remove_tree, self.record.tmpdir
-                )
-                removal.add_done_callback(lambda _: self._finish())
+            self.node.sweeper.remove(self.record.tmpdir, self._finish)
 
     def _hook_is_done(self, number: int, path: str) -> bool:
         if path and number not in self.steps:

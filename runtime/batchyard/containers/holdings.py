@@ -10,6 +10,7 @@ from batchyard.containers.held_job import HeldJob
 from batchyard.containers.held_step import HeldStep
 from batchyard.containers.pool import Pool
 from batchyard.containers.protocol import HOOKS, Deliver, Stop
+from batchyard.containers.scratch import Sweeper
 from batchyard.containers.settings import Settings, prepare
 from batchyard.containers.spool import Spool
 from batchyard.model.job import Job, JobState
@@ -31,6 +32,7 @@ class Holdings:
     def __init__(self, spool: Spool, report: Callable[[Report], None]) -> None:
         self.spool = spool
         self.pool = Pool(spool)
+        self.sweeper = Sweeper()
         self.jobs: dict[tuple[int, int], HeldJob] = {}
         self.watchers: dict[StepKey, list[Callable[[], None]]] = {}
         """Each is called once, when its step gets a shepherd or can no longer get one."""

@@ -57,6 +57,13 @@ class Flock:
         if self.container:
             self._tools.call(self.container.kill)
 
+    def any_handles(self, number: int) -> bool:
+        """Whether some process catches or blocks the signal, and so may be acting on it."""
+        living = {process.pid for process in procfs.descendants(os.getpid())} - self.helpers
+        lines = (line for pid in living for line in procfs.peek(f"/proc/{pid}/status").splitlines())
+        masks = (int(line.split()[1], 16) for line in lines if line.startswith((b"SigCgt:", b"SigBlk:")))
+        return any(mask >> (number - 1) & 1 for mask in masks)
+
     def check_memory(self) -> bool:
         if self.container and self.container.out_of_memory():
             self.out_of_memory = True

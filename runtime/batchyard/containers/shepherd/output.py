@@ -14,7 +14,8 @@ from batchyard.containers.spool import write_all
 MAX_LINE_BYTES = 1 << 18
 """A longer line is passed on in pieces."""
 _SMALL_PIPE = 1 << 16
-_LARGE_PIPE = 1 << 20
+_LARGE_PIPE = 1 << 18
+_LARGEST_PIPE = 1 << 20
 _MAX_LARGE_PIPES = 8
 
 Sink = Callable[[bytes], None]
@@ -81,9 +82,7 @@ class Pipes:
                 self._end(descriptor)
 
     def _drain(self, descriptor: int) -> None:
-        left = (
-            _LARGE_PIPE if descriptor in self._large or len(self._open) <= _MAX_LARGE_PIPES else _SMALL_PIPE
-        )
+        left = _LARGEST_PIPE
         while left >= 0 and descriptor in self._open and (size := self._read(descriptor)):
             left -= size
 

@@ -29,8 +29,9 @@ _SCRIPT_NOT_LAUNCHED = 53
 """The status that Slurm records, as exit code 0:53."""
 _TASK_NOT_LAUNCHED = 1 << 8
 _NOTICE_SECONDS = 1
+_GRACE_POLL_SECONDS = 0.1
 _ABSENT_SRUN_SECONDS = 3
-_TASKS_PER_TURN = 64
+_TASKS_PER_TURN = 32
 
 
 class StepRun(Run):
@@ -68,6 +69,9 @@ class StepRun(Run):
         for message in early:
             self.received(message)
         self.loop.until(lambda: not flock.tasks or self._killing)
+        # A shell dies of SIGTERM at once, while the srun or the program under it may be saving its work.
+        while self._stop and self._has_children and not self._killing and flock.any_handles(signal.SIGTERM):
+            self.loop.until(lambda: not self._has_children or self._killing, _GRACE_POLL_SECONDS)
         if self._scribes_dismissal is not None:
             os.close(self._scribes_dismissal)
         self.loop.until(lambda: not flock.helpers or self._killing)
@@ -104,7 +108,7 @@ class StepRun(Run):
                 self.host.spool.add_script(*self.key[:2], launch.work.text, self.job.owner)
                 script = plan.script(self.host.spool.script_path(*self.key[:2]), container.hides_devices)
                 self._error_file = str(script.stderr)
-                self._start_task(container, script, 0)
+                self._fork_tasks(container, [script], 0)
         except OSError as error:
             self._cause = "lost"
             self._fault = f"Cannot start step {self.job.id}.{step_name(launch.number)}: {error}"
@@ -120,19 +124,20 @@ class StepRun(Run):
         tasks = list(self._plan.tasks(launch, container.hides_devices))
         self._error_file = tasks[0].stderr if isinstance(tasks[0].stderr, str) else None
         wiring.find_shared_files(tasks)
-        for local_rank, task in enumerate(tasks):
-            if local_rank % _TASKS_PER_TURN == _TASKS_PER_TURN - 1:
+        if launch.task_epilog:
+            program = os.fsencode(join(launch.workdir, launch.task_epilog))
+            self._epilogs = {t.rank: Task(t.rank, [program], t.environment, cpus=t.cpus) for t in tasks}
+        for first in range(0, len(tasks), _TASKS_PER_TURN):
+            if first:
                 self.loop.turn(0)
                 if not self._may_start() or self._killing:
                     break
             try:
-                wiring.connect(task)
-                self._start_task(container, task, local_rank)
+                for task in (batch := tasks[first : first + _TASKS_PER_TURN]):
+                    wiring.connect(task)
+                self._fork_tasks(container, batch, first)
             finally:
                 wiring.forked()
-            if launch.task_epilog:
-                program = os.fsencode(join(launch.workdir, launch.task_epilog))
-                self._epilogs[task.rank] = Task(task.rank, [program], task.environment, cpus=task.cpus)
         if wiring.for_scribe:
             dismissal, self._scribes_dismissal = os.pipe()
             self._flock.helpers.add(
@@ -141,10 +146,14 @@ class StepRun(Run):
             os.close(dismissal)
             wiring.release_scribes_pipes()
 
-    def _start_task(self, container: StepContainer, task: Task, local_rank: int) -> None:
-        self._switch.attach(task.environment, task.rank, local_rank)
-        pid = self.fork(partial(become_task, container.enter, self._plan.context, task))
-        self._flock.tasks[pid] = task.rank
+    def _fork_tasks(self, container: StepContainer, tasks: list[Task], first_local_rank: int) -> None:
+        for local_rank, task in enumerate(tasks, first_local_rank):
+            self._switch.attach(task.environment, task.rank, local_rank)
+        # Nothing else is done between the forks: after each, every page written to costs a fault again.
+        for rank, work in [
+            (t.rank, partial(become_task, container.enter, self._plan.context, t)) for t in tasks
+        ]:
+            self._flock.tasks[self.fork(work)] = rank
 
     def _start_epilog(self, task: Task) -> None:
         if self._flock.container and not self._killing:
@@ -231,7 +240,7 @@ class StepRun(Run):
         earlier = self._stop
         if earlier and earlier.stale:
             return
-        self._stop = stop
+        self._stop = replace(stop, at_once=True) if earlier and earlier.at_once else stop
         if self._wiring and (stop.abandoned or stop.stale):
             self._wiring.channel.abandon()
         if self._unreported and self._cause == "exited":

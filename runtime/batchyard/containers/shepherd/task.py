@@ -70,9 +70,11 @@ def error_line(text: str) -> bytes:
 def become_user(context: Context) -> None:
     owner = context.owner
     if os.geteuid() == 0:
-        # A user namespace may forbid it, which is harmless only where no user is being changed.
-        with suppress(*(() if owner.uid else (PermissionError,))):
+        try:
             os.setgroups(owner.groups)
+        except PermissionError:  # in a user namespace, which is harmless only if the user stays the same
+            if owner.uid:
+                raise
         os.setresgid(owner.gid, owner.gid, owner.gid)
         os.setresuid(owner.uid, owner.uid, owner.uid)
     elif owner.uid != os.geteuid():
@@ -133,7 +135,7 @@ def become_task(enter: Callable[[], None], context: Context, task: Task) -> NoRe
 
 
 def offer_commands(environment: Environment, commands: bytes) -> None:
-    path = environment.get(b"PATH", SYSTEM_PATH.encode())
+    path = environment.setdefault(b"PATH", SYSTEM_PATH.encode())
     if commands and commands not in path.split(b":"):
         environment[b"PATH"] = commands + b":" + path
 
@@ -160,8 +162,8 @@ def _warn(text: str) -> None:
 def _execute(argv: list[bytes], environment: Environment) -> NoReturn:
     """As Slurm does, a failure exits with its errno, and a program may lie in the working directory."""
     name = argv[0]
-    folders = [b""] if b"/" in name else [*environment.get(b"PATH", os.defpath.encode()).split(b":"), b"."]
-    code, subject = errno.ENOENT, os.fsdecode(name)
+    folders = [b""] if b"/" in name else [*environment.get(b"PATH", b"").split(b":"), b"."]
+    code, interpreter = errno.ENOENT, ""
     for folder in folders:
         path = folder + b"/" + name if folder else name
         # Looking first spares converting the environment once for each folder.
@@ -171,8 +173,8 @@ def _execute(argv: list[bytes], environment: Environment) -> NoReturn:
             os.execve(path, argv, environment)
         except OSError as error:
             code = error.errno or code
-            if code == errno.ENOENT and (interpreter := _interpreter(path)):
-                subject = f"bad interpreter({interpreter})"
+            interpreter = _interpreter(path) if code == errno.ENOENT else ""
+    subject = f"bad interpreter({interpreter})" if interpreter else os.fsdecode(name)
     _warn(f"execve(): {subject}: {os.strerror(code)}")
     os._exit(code)
 

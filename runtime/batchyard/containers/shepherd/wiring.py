@@ -148,7 +148,7 @@ class Wiring:
         self._shared_files = {stream for stream, count in uses.items() if count > 1}
 
     def connect(self, task: Task) -> None:
-        """Call `forked` once the task has its copies of the descriptors."""
+        """Call `forked` once the tasks have their copies of the descriptors."""
         if self._pmi:
             self._pmi.connect(task)
             self._tasks_ends.append(task.pmi or 0)
