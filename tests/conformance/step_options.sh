@@ -34,3 +34,6 @@ for e in ALL,A=3 B NONE; do srun --export=$e /bin/sh -c 'echo "$A,$B"'; done
 #: step-options-refusals
 for o in '' '-nx true' '--bogus true' '-r1 true' '-Kx true' '--signal=B:USR1 true'; do srun $o; echo "$o: $?"; done
 salloc -Kfoo true; echo "rc $?"
+
+#: step-options-job-name
+salloc -Q -J job sh -c 'srun -J step printenv SLURM_JOB_NAME; SLURM_JOB_NAME=bash srun printenv SLURM_JOB_NAME'

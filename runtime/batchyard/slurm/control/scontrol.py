@@ -169,7 +169,7 @@ async def _show(session: Session, options: dict[str, str], arguments: list[str])
 async def _host_list(session: Session, entity: str, names: list[str]) -> str:
     environment = session.environment
     if entity == "hostnames":
-        text = names[0] if names else environment.get("SLURM_JOB_NODELIST", environment.get("SLURM_NODELIST"))
+        text = names[0] if names else environment.get("SLURM_NODELIST", environment.get("SLURM_JOB_NODELIST"))
         if text is None:
             raise CommandError("scontrol: error: host list is empty")
         return "".join(f"{name}\n" for name in hostlist.expand(text))

@@ -68,6 +68,8 @@ def directives(
             f"Invalid directive found in batch script: {strays[0]}",
             exit_code=255,
         )
+    if any(option == "wrap" for option, _ in found):
+        raise settings.error("--wrap is not supported in a directive: put the command in the script")
     if ignore_foreign or ("ignore-pbs", "") in found:
         return found
     try:

@@ -127,6 +127,9 @@ class Settings(dict[str, Any]):
                 problem = "Invalid plane size or size not specified"
                 raise self.error(problem, "Invalid --distribution specification", exit_code=255)
             self.add([("distribution", f"plane={size}")])
+        host_file = self.session.environment.get("SLURM_HOSTFILE")
+        if host_file and self.keys().isdisjoint(("nodelist", "nodefile")):
+            self.add([("nodefile", host_file), ("distribution", "arbitrary")])
         if self.get("clusters"):
             await check_clusters(self.session, self["clusters"])
         if self.verbosity and "quiet" in self:

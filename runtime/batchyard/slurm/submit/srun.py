@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from batchyard.model.job import JobSpec
+from batchyard.model.limits import MAX_TASKS
 from batchyard.model.process import Streams
 from batchyard.model.resources import Resources
 from batchyard.model.step import Program, StepSpec, TaskLaunch, Terminal
@@ -69,12 +70,15 @@ async def _plan(settings: Settings, command: list[str]) -> SrunPlan:
     workdir = working_directory(settings)
     spec = JobSpec(name, workdir) if job else job_spec(settings, resources, name, command[0])
 
-    stdin, stdout, stderr = _routes(settings)
+    stdin, stdout, stderr = _routes(settings, resources.tasks or MAX_TASKS)
+    implied = implied_variables(settings, resources)
+    if settings.get("job-name"):
+        implied["SLURM_JOB_NAME"] = name
     size = sum(len(word) for program in programs for word in program.argv)
     launch = TaskLaunch(
         programs,
         workdir,
-        await read_inheritance(settings, implied_variables(settings, resources), size),
+        await read_inheritance(settings, implied, size),
         Streams(stdin.node_file, stdout.node_file, stderr.node_file, settings.get("open-mode")),
         input_ranks=() if stdin.node_file else None if stdin.rank is None else (stdin.rank,),
         output_rank=stdout.rank,
@@ -110,8 +114,6 @@ def _settle_inherited(settings: Settings, *, in_job: bool) -> None:
     if settings.keys() & {"nodelist", "nodefile"}:
         if is_arbitrary(settings) and "distribution" in settings.inherited:
             settings.drop("distribution")
-    elif environment.get("SLURM_HOSTFILE"):
-        settings.add([("nodefile", environment["SLURM_HOSTFILE"]), ("distribution", "arbitrary")])
     elif is_arbitrary(settings):
         settings.add([("nodelist", environment.get("SLURM_ARBITRARY_NODELIST", ""))])
 
@@ -167,15 +169,15 @@ def _step(settings: Settings, name: str, resources: Resources, *, in_job: bool) 
     )
 
 
-def _routes(settings: Settings) -> tuple[_Route, _Route, _Route]:
+def _routes(settings: Settings, tasks: int) -> tuple[_Route, _Route, _Route]:
     if "pty" in settings:
         if settings.keys() & {"input", "output", "error"}:
             raise settings.error("--input, --output and --error cannot be combined with --pty")
         return _Route(rank=0), _Route(rank=0), _Route(rank=0)
-    stdin, stdout = _route(settings.get("input", "")), _route(settings.get("output", ""))
+    stdin, stdout = (_route(settings.get(name, ""), tasks) for name in ("input", "output"))
     if not settings.get("error"):
         return stdin, stdout, stdout
-    stderr = _route(settings["error"])
+    stderr = _route(settings["error"], tasks)
     if stdout.node_file and not stderr.node_file:
         # Once standard output is a file on the nodes, standard error cannot come back to srun.
         if stdout.node_file == os.devnull:
@@ -186,12 +188,12 @@ def _routes(settings: Settings) -> tuple[_Route, _Route, _Route]:
     return stdin, stdout, stderr
 
 
-def _route(mode: str) -> _Route:
+def _route(mode: str, tasks: int) -> _Route:
     if mode.lower() in ("", "all", "-"):
         return _Route()
     if mode.lower() == "none" or mode == os.devnull:
         return _Route(node_file=os.devnull)
-    if re.fullmatch("[0-9]{1,6}", mode):
+    if re.fullmatch("[0-9]{1,6}", mode) and int(mode) < tasks:
         return _Route(rank=int(mode))
     if "\\" not in mode and _PER_TASK_OR_NODE.search(mode.replace("%%", "")):
         return _Route(node_file=mode)
