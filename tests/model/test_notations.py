@@ -48,7 +48,13 @@ def test_folding_loses_nothing(names):
 
 @pytest.mark.parametrize(
     ("text", "shown"),
-    [("1-7:2,10", "1,3,5,7,10"), ("0-9:3", "0-9:3"), ("5,1-3,4,2", "1-5"), ("1-4:2", "1,3")],
+    [
+        ("1-7:2,10", "1,3,5,7,10"),
+        ("0-9:3", "0,3,6,9"),
+        ("1-16:3", "1-16:3"),
+        ("5,1-3,4,2", "1-5"),
+        ("1-4:2", "1,3"),
+    ],
 )
 def test_indexes_are_shown_as_slurm_shows_them(text, shown):
     assert indexes.render(indexes.parse(text)) == shown

@@ -86,10 +86,10 @@ def without(indexes: Indexes, removed: Indexes) -> Indexes:
 
 
 def render(indexes: Indexes) -> str:
-    """As Slurm prints it: a stride only where the whole set is one even progression."""
+    """As Slurm prints it: a stride only where the whole set is one long, even progression."""
     if any(stride > 1 for _, _, stride in indexes) or len(indexes) > 2:
         numbers = list(members(indexes))
-        stride = numbers[1] - numbers[0] if len(numbers) > 2 else 1
+        stride = numbers[1] - numbers[0] if len(numbers) > 5 and numbers[-1] - numbers[0] > 10 else 1
         if stride > 1 and numbers == list(range(numbers[0], numbers[-1] + 1, stride)):
             return f"{numbers[0]}-{numbers[-1]}:{stride}"
     if any(stride > 1 for _, _, stride in indexes) or len(indexes) > 1:

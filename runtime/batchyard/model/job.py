@@ -250,6 +250,7 @@ class JobChange(Record, frozen=True):
     name: Text | None = None
     comment: Text | None = None
     account: Text | None = None
+    qos: Text | None = None
     wckey: Text | None = None
     partition: Text | None = None
     time_limit: Count | None = None
@@ -263,6 +264,8 @@ class JobChange(Record, frozen=True):
     mail_user: Text | None = None
     node_count: Positive | None = None
     """Shrinks a running job, or changes a pending job's request."""
+    max_nodes: Positive | None = None
+    """With `node_count`, for a pending job."""
     nodes: tuple[Text, ...] | None = None
     """The nodes that a running job keeps, or that a pending job requires."""
     excluded_nodes: tuple[Text, ...] | None = None

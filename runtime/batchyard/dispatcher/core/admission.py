@@ -77,7 +77,10 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
         require_administrator(state, call, "give a negative nice value")
     if not spec.workdir.startswith("/"):
         raise RequestError(ErrorCode.INVALID_REQUEST, "the working directory must be an absolute path")
-    return complete(state, spec, batch=script is not None)
+    spec = complete(state, spec, batch=script is not None)
+    if spec.deadline and max(int(state.now), spec.begin) + 60 * (spec.time_limit or 0) > spec.deadline:
+        raise RequestError(ErrorCode.INVALID_TIME_LIMIT, "the job could not end by its deadline")
+    return spec
 
 
 def complete(state: State, spec: JobSpec, *, batch: bool) -> JobSpec:
@@ -88,7 +91,7 @@ def complete(state: State, spec: JobSpec, *, batch: bool) -> JobSpec:
         asked = replace(asked, memory_per_cpu=state.memory_defaults[partition.name])
     if asked.required_nodes:
         asked = replace(asked, required_nodes=tuple(dict.fromkeys(asked.required_nodes)))
-    check_fit(state, partition, asked)
+    check_fit(state, partition, asked, held=spec.hold)
     return replace(
         spec,
         partition=partition.name,

@@ -1,7 +1,7 @@
 """Whether a partition could ever run a request.
 
 As in Slurm, what no node could satisfy is refused, while a job that only needs more nodes or time than its
-partition has is accepted, and waits for an administrator to change that.
+partition has is accepted, and waits for an administrator to change that. So does one submitted held.
 """
 
 from functools import lru_cache
@@ -65,9 +65,9 @@ def check_counts(asked: Resources) -> None:
     least = minimum(asked)
     most_nodes = asked.max_nodes or asked.min_nodes or MAX_HOSTS
     if least.nodes > min(most_nodes, MAX_HOSTS):
-        raise RequestError(
-            ErrorCode.INVALID_NODE_COUNT, f"it needs {least.nodes} nodes, but may have at most {most_nodes}"
-        )
+        by_tasks = max(asked.min_nodes or 1, len(asked.required_nodes)) < least.nodes
+        code = ErrorCode.CONFIGURATION_UNAVAILABLE if by_tasks else ErrorCode.INVALID_NODE_COUNT
+        raise RequestError(code, f"it needs {least.nodes} nodes, but may have at most {most_nodes}")
     if least.nodes > (asked.tasks or MAX_HOSTS):
         raise RequestError(ErrorCode.INVALID_NODE_COUNT, "it asks for more nodes than tasks")
     if (asked.tasks or 0) > MAX_TASKS or (asked.tasks_per_node or 0) > MAX_TASKS_PER_NODE:
@@ -78,22 +78,24 @@ def check_counts(asked: Resources) -> None:
         raise RequestError(ErrorCode.MEMORY_UNAVAILABLE, "no cluster has that much memory")
 
 
-def check_fit(state: State, partition: Partition, asked: Resources) -> None:
+def check_fit(state: State, partition: Partition, asked: Resources, *, held: bool) -> None:
     for name in (*asked.required_nodes, *asked.excluded_nodes):
         if name not in state.nodes:
             raise RequestError(ErrorCode.INVALID_NODE, f"there is no node {name}")
     if asked.excluded_nodes and (both := set(asked.required_nodes).intersection(asked.excluded_nodes)):
         raise RequestError(ErrorCode.INVALID_NODE, f"{min(both)} is both required and excluded")
     check_counts(asked)
-    if not _fits(state, partition.name, asked):
+    if (asked.gpus_per_node or asked.gpus_per_task) and not any(
+        s.gpus for s in state.manifest.spec.node_sets
+    ):
+        raise RequestError(ErrorCode.INVALID_GRES, "the cluster has no GPUs")
+    if not held and not _fits(state, partition.name, asked):
         _explain(state, partition.name, asked)
 
 
 def _explain(state: State, partition: str, asked: Resources) -> None:
     """Raises, unless a larger partition of the same nodes would do."""
     nodes = [slot.node for slot in state.pool.each(state.pool.partitions.get(partition, 0))]
-    if (asked.gpus_per_node or asked.gpus_per_task) and not any(node.gpus for node in state.nodes.values()):
-        raise RequestError(ErrorCode.INVALID_GRES, "the cluster has no GPUs")
     if not nodes:
         return
     one_node = replace(

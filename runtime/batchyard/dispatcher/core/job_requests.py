@@ -80,7 +80,7 @@ def requeue(state: State, call: Asked, request: requests.Requeue) -> Outcome:
             raise RequestError(
                 ErrorCode.NOT_REQUEUEABLE, f"job {job.ref} is not a batch job that may be requeued"
             )
-        if job.state is JobState.PENDING and not request.hold:
+        if job.state is JobState.PENDING:
             raise RequestError(ErrorCode.JOB_PENDING, f"job {job.ref} has not started")
         if request.hold:
             _set_hold(state, job, _hold_for(state, call, job, as_user=True))

@@ -62,9 +62,10 @@ def _candidates(job: Job, spec: StepSpec, asked: Resources) -> list[Share]:
     shares = [share for share in job.allocation[spec.relative or 0 :] if share.node not in excluded]
     if missing := set(asked.required_nodes).difference(share.node for share in shares):
         raise RequestError(ErrorCode.CONFIGURATION_UNAVAILABLE, f"job {job.id} does not have {min(missing)}")
-    least = node_range(asked, len(shares))[0]
-    if (asked.min_nodes or 1) > len(shares):
-        raise RequestError(ErrorCode.INVALID_NODE_COUNT, f"it asks for {least} nodes, of {len(shares)}")
+    if (least := asked.min_nodes or 1) > len(shares):
+        raise RequestError(
+            ErrorCode.INVALID_NODE_COUNT, f"Only allocated {len(shares)} nodes asked for {least}"
+        )
     return shares
 
 
@@ -114,6 +115,8 @@ def _fit(spec: StepSpec, asked: Resources, free: list[Share]) -> tuple[StepShare
     required = set(asked.required_nodes)
     names = sorted(rooms, key=lambda name: name not in required)[:wanted]
     tasks = asked.tasks or len(names) * (asked.tasks_per_node or 1)
+    if asked.cpus_per_task and not (asked.tasks or asked.tasks_per_node or asked.overcommit):
+        tasks = sum(rooms[name] for name in names)  # as many as fit
     if sum(rooms[name] for name in names) < tasks:
         names = sorted(rooms, key=lambda name: (name not in required, -rooms[name]))[:wanted]
     chosen = set(names)

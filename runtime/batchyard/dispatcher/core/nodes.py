@@ -157,8 +157,7 @@ def set_nodes(state: State, call: Asked, request: requests.SetNodes) -> Done:
     nodes = [state.nodes[name] for name in dict.fromkeys(request.nodes)]
     if request.tag:
         return _set_tagged(state, nodes, request)
-    unaffected = [n for n in nodes if not (n.drain or (wanted == "resume" and (n.down or n.lost)))]
-    if wanted in ("resume", "undrain") and len(unaffected) == len(nodes):
+    if wanted == "resume" and not any(node.drain or node.down or node.lost for node in nodes):
         raise RequestError(ErrorCode.INVALID_NODE_STATE, "no such node is drained or down")
     for node in nodes:
         node.drain = wanted == "drain" or (node.drain and wanted in ("down", None))

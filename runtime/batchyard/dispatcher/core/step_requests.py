@@ -81,7 +81,9 @@ def cancel(state: State, call: Asked, request: requests.CancelStep) -> Done:
     if step is None:
         raise RequestError(ErrorCode.INVALID_STEP, f"job {job.ref} has no running step {request.step}")
     step.cancelled_by = call.caller.uid
-    steps.stop(state, step, JobState.CANCELLED, at_once=request.at_once, abandoned=request.abandoned)
+    # An srun that goes because its job is ending must not cut its tasks' grace short.
+    at_once = request.at_once and not job.completing
+    steps.stop(state, step, JobState.CANCELLED, at_once=at_once, abandoned=request.abandoned)
     return Done()
 
 

@@ -16,7 +16,7 @@ from batchyard.model.units import UNLIMITED
 from batchyard.transport.requests import Outcome, Update
 
 _ANY_TIME = ("name", "comment", "requeue", "mail_events", "mail_user", "nice")
-_WHILE_PENDING = ("account", "wckey", "partition", "begin", "dependency")
+_WHILE_PENDING = ("account", "qos", "wckey", "partition", "begin", "dependency")
 _RESOURCES = ("excluded_nodes", "tasks", "cpus_per_task", "memory_per_node", "memory_per_cpu")
 
 
@@ -33,6 +33,8 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     if job.completing:
         raise selection.ended(job)
     pending = job.state is JobState.PENDING
+    if change.partition == job.spec.partition:
+        change = replace(change, partition=None)
     if not pending and (names := _given(change, _WHILE_PENDING + _RESOURCES)):
         raise RequestError(ErrorCode.JOB_NOT_PENDING, f"{min(names)} cannot change once a job has started")
     if change.nice is not None and change.nice < min(0, job.spec.nice):
@@ -43,7 +45,9 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     admission.check_texts(spec)
     keep = None if pending else _nodes_to_keep(job, change)
     if pending:
-        spec = admission.complete(state, _pending_spec(spec, change), batch=job.batch)
+        spec = admission.complete(
+            state, _pending_spec(replace(spec, hold=job.hold is not None), change), batch=job.batch
+        )
     if change.dependency:
         dependencies.check(state, change.dependency, call.history)
         dependencies.check_acyclic(state, job, change.dependency)
@@ -70,9 +74,9 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
 def _time_limit(state: State, call: Asked, job: Job, change: JobChange) -> int:
     old = job.spec.time_limit or UNLIMITED
     new = old if change.time_limit is None else change.time_limit
-    if change.time_limit_increase:
+    if change.time_limit_increase and old != UNLIMITED:
         new = old + change.time_limit_increase
-        if old == UNLIMITED or not 0 < new <= MAX_NUMBER:
+        if not 0 < new <= MAX_NUMBER:
             raise RequestError(
                 ErrorCode.INVALID_TIME_LIMIT, f"job {job.ref}'s limit cannot change by that much"
             )
@@ -87,7 +91,7 @@ def _pending_spec(spec: JobSpec, change: JobChange) -> JobSpec:
         asked = replace(asked, memory_per_node=None, memory_per_cpu=None)
     if change.node_count:
         tasks = asked.tasks and max(asked.tasks, change.node_count)
-        asked = replace(asked, min_nodes=change.node_count, max_nodes=None, tasks=tasks)
+        asked = replace(asked, min_nodes=change.node_count, max_nodes=change.max_nodes, tasks=tasks)
     if change.nodes is not None:
         asked = replace(asked, required_nodes=change.nodes)
     return replace(
