@@ -7,6 +7,7 @@ import sys
 
 from batchyard.containers.service import serve
 from batchyard.containers.settings import Options
+from batchyard.containers.shepherd.output import keep_freed_buffers
 from batchyard.model.node import Address
 from batchyard.transport.daemon import daemon_parser, run_daemon
 
@@ -30,6 +31,7 @@ def main() -> int:
     given = parser.parse_args()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    keep_freed_buffers()
     return run_daemon(serve(Options(**vars(given))))
 
 

@@ -21,6 +21,13 @@ _MAX_LARGE_PIPES = 8
 Sink = Callable[[bytes], None]
 
 
+def keep_freed_buffers() -> None:
+    """Freeing one large block stops glibc from handing smaller ones back to the kernel, only to fault
+    them in again. That would be half the cost of passing output on.
+    """
+    bytes(4 << 20)
+
+
 class Lines:
     def __init__(self, label: bytes, unbuffered: bool) -> None:
         self._label = label
@@ -90,8 +97,13 @@ class Pipes:
         self._loop.read(descriptor, None if self._paused else partial(self._on_readable, descriptor))
 
     def _on_readable(self, descriptor: int) -> None:
-        if self._read(descriptor) == _SMALL_PIPE and len(self._large) < _MAX_LARGE_PIPES:
+        if (
+            self._read(descriptor) == _SMALL_PIPE
+            and descriptor not in self._large
+            and len(self._large) < _MAX_LARGE_PIPES
+        ):
             self._large.add(descriptor)
+            keep_freed_buffers()
             with suppress(OSError):  # over the user's quota for pipes, or not a pipe
                 fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _LARGE_PIPE)
 
