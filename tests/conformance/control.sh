@@ -48,3 +48,7 @@ scontrol update JobId="$j" Priority=0; reason | cut -c1-7
 #: control-batch-script
 j=$(submit -H --wrap 'echo hi'); scontrol write batch_script "$j" -; scontrol write batch_script "$j" | mask "$j"
 tail -1 "slurm-$j.sh"
+
+#: control-update-node-range
+j=$(submit -H --wrap true); scontrol update JobId="$j" NumNodes=2-3 QOS=normal
+scontrol show job "$j" | grep -oE '(NumNodes|QOS)=[^ ]*'

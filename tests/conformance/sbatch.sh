@@ -79,3 +79,6 @@ wait $killed; echo "rc $?"; wait $array; echo "rc $?"
 #: sbatch-input-and-bytes
 echo text >in; printf '#!/bin/sh\ncat; printf "\377%%s%%s" "$1" "$V" | od -An -tx1\n' >job.sh
 j=$(V=$'\xfe' submit -i in -o o job.sh $'\xfd'); finished "$j"; cat o
+
+#: sbatch-held-job-is-not-checked-against-nodes
+for o in --mem=64gb --mem=200G -c99; do squeue -h -j "$(submit -H $o --wrap true)" -o '%m %C'; done

@@ -37,3 +37,6 @@ salloc -Kfoo true; echo "rc $?"
 
 #: step-options-job-name
 salloc -Q -J job sh -c 'srun -J step printenv SLURM_JOB_NAME; SLURM_JOB_NAME=bash srun printenv SLURM_JOB_NAME'
+
+#: step-options-as-many-tasks-as-fit
+srun --exclusive -c2 echo | wc -l; salloc -Q -N2 -c4 srun -c2 echo | wc -l

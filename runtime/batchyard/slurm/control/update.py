@@ -22,13 +22,6 @@ def _hosts(value: str) -> tuple[str, ...]:
     return tuple(map(values.text, hostlist.expand(value)))
 
 
-def _node_count(value: str) -> int:
-    least, most = values.node_range(value)
-    if least != most:
-        raise ValueError(value)
-    return least
-
-
 # Each keyword's field of JobChange, and its reader. Times depend on the user's zone, so have none here.
 JOB_FIELDS: dict[str, tuple[str, Callable[[str], Any] | None]] = {
     "Com|ment": ("comment", values.text),
@@ -37,11 +30,12 @@ JOB_FIELDS: dict[str, tuple[str, Callable[[str], Any] | None]] = {
     "CPUsPerTa|sk": ("cpus_per_task", values.positive),
     "NumTasks": ("tasks", values.positive),
     "Requ|eue": ("requeue", values.yes_or_no),
-    "NumNodes": ("node_count", _node_count),
-    "ReqNodes": ("node_count", _node_count),
+    "NumNodes": ("node_count", values.node_range),
+    "ReqNodes": ("node_count", values.node_range),
     "MinMemoryN|ode": ("memory_per_node", values.mebibytes),
     "MinMemoryC|PU": ("memory_per_cpu", values.mebibytes),
     "Pa|rtition": ("partition", values.text),
+    "QO|S": ("qos", values.text),
     "Na|me": ("name", values.text),
     "JobN|ame": ("name", values.text),
     "WC|Key": ("wckey", values.text),
@@ -96,15 +90,18 @@ def _unsupported(key: str, value: str) -> CommandError:
     return CommandError(f"Update of this parameter is not supported: {key}={value}\nRequest aborted")
 
 
-def _job_field(session: Session, key: str, value: str) -> tuple[str, Any]:
+def _job_fields(session: Session, key: str, value: str) -> dict[str, Any]:
     name = keyword(key, JOB_FIELDS)
     if name is None:
         raise _unsupported(key, value)
     field, read = JOB_FIELDS[_SPELLINGS[name]]
     try:
         if field == "time_limit" and value.startswith(("+", "-")):
-            return "time_limit_increase", int(value[0] + "1") * parse_minutes(value[1:])
-        return field, read(value) if read else parse_time(value, session.environment)
+            return {"time_limit_increase": int(value[0] + "1") * parse_minutes(value[1:])}
+        if field == "node_count":
+            least, most = values.node_range(value)
+            return {field: least, "max_nodes": most if most > least else None}
+        return {field: read(value) if read else parse_time(value, session.environment)}
     except ValueError:
         raise CommandError(f"scontrol: error: Invalid {_SPELLINGS[name].replace('|', '')} value") from None
 
@@ -127,7 +124,7 @@ async def _update_jobs(session: Session, pairs: list[tuple[str, str]], selector:
                     raise CommandError(f"Invalid UserID: {value}")
                 uids = (uid,)
             elif not keyword(key, [selector]):
-                fields.update([_job_field(session, key, value)])
+                fields |= _job_fields(session, key, value)
     except RequestError as error:
         return failure_lines([Failure(error.code, error.detail, subject)])
     if not fields and not hold:
