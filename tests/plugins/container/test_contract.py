@@ -122,7 +122,7 @@ def test_a_batch_script_is_held_to_the_jobs_limit(node):
 
 def test_steps_share_the_jobs_limit_and_the_largest_pays(node):
     job = node.job(memory=100)
-    large, small = node.step(job, 0), node.step(job, 1)
+    large, small = node.step(job, BATCH_STEP), node.step(job, 1)
     large.run("dd if=/dev/zero bs=80M count=1 | { head -c1 >full; sleep 600; }")
     eventually(lambda: (node.folder / "full").exists() and (node.folder / "full").stat().st_size)
     assert not large.out_of_memory()

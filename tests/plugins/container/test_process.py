@@ -9,6 +9,7 @@ import sys
 import msgspec
 import pytest
 
+from batchyard.model.step import BATCH_STEP
 from batchyard.plugins.container import procfs
 from batchyard.plugins.container.process import Process
 from tests.harness import eventually, is_alive
@@ -126,6 +127,14 @@ def test_purge_takes_a_child_that_has_shed_its_mark(node):
     step.die()
     eventually(lambda: node.plugin.purge(job))
     eventually(lambda: not any(map(is_alive, tasks)))
+
+
+def test_a_deleted_job_leaves_no_file(node):
+    job = node.job()
+    node.step(job, BATCH_STEP).die()
+    node.step(job, 0).finish()
+    node.plugin.delete(job)
+    assert os.listdir(node.site.folder) == []
 
 
 def test_shepherds_are_spared_heavy_imports():

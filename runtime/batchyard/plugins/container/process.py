@@ -1,8 +1,8 @@
 """The `process` plugin, which needs no privileges.
 
-A shepherd is a subreaper, so its descendants are its step. Each job has a folder with one file for each
-open step. Should a shepherd die, its orphans are found by a mark that survives fork, exec, setsid and a
-cleared environment: the soft value of RLIMIT_LOCKS, a limit that Linux keeps but does not enforce.
+A shepherd is a subreaper, so its descendants are its step. Should a shepherd die, its orphans are found
+by a mark that survives fork, exec, setsid and a cleared environment: the soft value of RLIMIT_LOCKS, a
+limit that Linux keeps but does not enforce.
 """
 
 import os
@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from batchyard.plugins.container import procfs
 from batchyard.plugins.container.interface import ContainerSpec, Site, fingerprint, refuse_unknown_options
+from batchyard.plugins.container.job_files import JobFiles
 from batchyard.plugins.container.sampling import MemoryWatch
 
 RLIMIT_LOCKS = 10
@@ -29,52 +30,37 @@ class Process:
         return "process"
 
     def create(self, container: ContainerSpec) -> bool:
-        try:
-            os.mkdir(self._folder(container), 0o700)
-        except FileExistsError:
-            return False
-        return True
+        return self._files(container).create()
 
     def attach(self, container: ContainerSpec, step: int, memory: int) -> "ProcessStep":
         self.create(container)
-        watch = MemoryWatch(self._folder(container), step, memory << 20, container.memory << 20)
+        watch = MemoryWatch(self._files(container), step, memory << 20, container.memory << 20)
         return ProcessStep(container.cpus, self._marks(container, step).start, watch)
 
     def purge(self, container: ContainerSpec, step: int | None = None) -> bool:
-        unclosed = [name for name in self._steps(container) if step is None or name == str(step)]
+        files = self._files(container)
+        unclosed = [number for number in files.steps() if step in (None, number)]
         if not unclosed:
             return True
         marks = self._marks(container, step)
         # A scan can miss a process that hands over to its child, so one quiet scan is not believed.
         if _kill_marked(marks) or _kill_marked(marks):
             return False
-        self._forget(container, unclosed)
+        for number in unclosed:
+            files.remove_step(number)
         return True
 
     def delete(self, container: ContainerSpec) -> None:
-        self._forget(container, self._steps(container))
-        with suppress(FileNotFoundError):
-            os.rmdir(self._folder(container))
+        self._files(container).remove()
 
     def release(self) -> None:
         pass
 
-    def _folder(self, container: ContainerSpec) -> str:
-        return f"{self._site.folder}/{container.name}"
-
-    def _steps(self, container: ContainerSpec) -> list[str]:
-        try:
-            return os.listdir(self._folder(container))
-        except FileNotFoundError:
-            return []
-
-    def _forget(self, container: ContainerSpec, steps: list[str]) -> None:
-        for name in steps:
-            with suppress(FileNotFoundError):
-                os.unlink(f"{self._folder(container)}/{name}")
+    def _files(self, container: ContainerSpec) -> JobFiles:
+        return JobFiles(f"{self._site.folder}/{container.name}")
 
     def _marks(self, container: ContainerSpec, step: int | None) -> range:
-        first = 1 << 62 | fingerprint(self._folder(container)) << STEP_BITS
+        first = 1 << 62 | fingerprint(self._files(container).path) << STEP_BITS
         if step is None:
             return range(first, first + (1 << STEP_BITS))
         mark = first + step % (1 << STEP_BITS)

@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 
 from batchyard.plugins.container import procfs
+from batchyard.plugins.container.job_files import JobFiles
 
 NOTE = struct.Struct("qqq")
 """A step's file: its shepherd's pid and start time, and the bound."""
@@ -39,12 +40,12 @@ def _confirmed(shares: Shares) -> Shares:
 class MemoryWatch:
     """Lives in a step's shepherd. Limits are in bytes, and 0 is none."""
 
-    def __init__(self, job_folder: str, step: int, step_limit: int, job_limit: int) -> None:
-        self._job_folder = job_folder
-        self._name = str(step)
+    def __init__(self, files: JobFiles, step: int, step_limit: int, job_limit: int) -> None:
+        self._files = files
+        self._step = step
         self._step_limit = step_limit or float("inf")
         self._job_limit = job_limit or float("inf")
-        self._note = os.open(f"{job_folder}/{step}", os.O_WRONLY | os.O_CREAT, 0o600)
+        self._note = files.open_step(step)
         self._published = 0
         self._rest_until = 0.0
         self._killed = False
@@ -62,8 +63,7 @@ class MemoryWatch:
 
     def close(self) -> None:
         os.close(self._note)
-        with suppress(FileNotFoundError):
-            os.unlink(f"{self._job_folder}/{self._name}")
+        self._files.remove_step(self._step)
 
     def _victim(self) -> procfs.Status | None:
         processes = procfs.descendants(os.getpid())
@@ -92,13 +92,10 @@ class MemoryWatch:
 
     def _rivals(self, bound: int) -> list[list[procfs.Status]]:
         """The other steps' processes, if the job may be over its limit and this step the largest."""
-        try:
-            names = os.listdir(self._job_folder)
-        except FileNotFoundError:
+        steps = self._files.steps()
+        if bound * len(steps) <= self._job_limit:
             return []
-        if bound * len(names) <= self._job_limit:
-            return []
-        texts = (procfs.peek(f"{self._job_folder}/{name}") for name in names if name != self._name)
+        texts = (procfs.peek(self._files.of_step(step)) for step in steps if step != self._step)
         notes = [NOTE.unpack(text) for text in texts if len(text) == NOTE.size]
         if bound + sum(other for _, _, other in notes) <= self._job_limit:
             return []

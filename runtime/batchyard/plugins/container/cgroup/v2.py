@@ -17,6 +17,7 @@ from batchyard.plugins.container.interface import ContainerSpec, Unavailable
 DAEMONS = "batchyard-daemons"
 CONTROLLERS = ("memory", "cpuset")
 MAX_ATTEMPTS = 100
+RETRY_SECONDS = 0.01
 
 
 class V2(Tree, frozen=True):
@@ -59,11 +60,16 @@ class V2(Tree, frozen=True):
 
     def hand_back(self) -> None:
         base = os.path.dirname(self.roots["memory"])
+        leaf = f"{base}/{DAEMONS}"
         if cgroupfs.children(base) == [DAEMONS]:
             with suppress(OSError):  # another node has just come, or is doing the same
                 _pass_on(base, _listed(base, "cgroup.subtree_control"), "-")
-                _move(_daemons_in(f"{base}/{DAEMONS}"), base)
-                cgroupfs.remove(f"{base}/{DAEMONS}")
+                # All in the leaf are Batchyard's. One that is ending cannot move, and is waited for.
+                for _ in range(MAX_ATTEMPTS):
+                    _move(cgroupfs.own_pids(leaf), base)
+                    if cgroupfs.remove(leaf):
+                        return
+                    time.sleep(RETRY_SECONDS)
 
 
 def _limit_memory(group: str, mebibytes: int) -> None:
@@ -97,7 +103,7 @@ def _obtain(base: str, root: str, controllers: list[str]) -> None:
     for attempts_left in reversed(range(MAX_ATTEMPTS)):
         try:
             is_topmost = not os.path.exists(f"{base}/cgroup.type")
-            if not is_topmost and (daemons := _daemons_in(base, alone=True)):
+            if not is_topmost and (daemons := _daemons_in(base)):
                 cgroupfs.make(f"{base}/{DAEMONS}")
                 _move(daemons, f"{base}/{DAEMONS}")
             _pass_on(base, controllers)
@@ -106,7 +112,7 @@ def _obtain(base: str, root: str, controllers: list[str]) -> None:
         except OSError as error:
             if not attempts_left or error.errno not in (errno.EBUSY, *procfs.GONE):
                 raise
-            time.sleep(0.01)
+            time.sleep(RETRY_SECONDS)
 
 
 def _can_deny(root: str) -> bool:
@@ -128,14 +134,14 @@ def _pass_on(group: str, controllers: list[str], sign: str = "+") -> None:
     cgroupfs.write(group, "cgroup.subtree_control", " ".join(sign + name for name in controllers))
 
 
-def _daemons_in(group: str, alone: bool = False) -> list[int]:
-    """Batchyard's processes in the group. With `alone`, any other makes the plugin unavailable."""
+def _daemons_in(group: str) -> list[int]:
+    """The group's processes. One that is not Batchyard's makes the plugin unavailable."""
     daemons = []
     for pid in cgroupfs.own_pids(group):
         command = os.fsdecode(procfs.peek(f"/proc/{pid}/cmdline")).split("\0")
         if pid == os.getpid() or is_batchyard(command):
             daemons.append(pid)
-        elif alone and (command[0] or not pid):  # no command: it is ending or in exec. 0: another namespace's
+        elif command[0] or not pid:  # no command: it is ending or in exec. 0: another namespace's
             raise Unavailable(
                 f"the cgroup {group} also holds process {pid} ({command[0]}), so it cannot have limits "
                 "beneath it; start Batchyard in a cgroup of its own, such as with "
