@@ -65,9 +65,10 @@ def _section(path: str, section: Schema) -> Iterator[str]:
     rows = ["| Field | Type | Default | Meaning |", "| --- | --- | --- | --- |"]
     inner: list[str] = []
     for name, field in section["properties"].items():
-        meaning = field.get("description") or _choices(field)[0].get("description", "")
-        if reference := field.get("items", field).get("$ref"):
-            place = f"{path}.{name}".lstrip(".") + "[]" * ("items" in field)
+        usual = _choices(field)[0]
+        meaning = field.get("description") or usual.get("description", "")
+        if reference := usual.get("items", usual).get("$ref"):
+            place = f"{path}.{name}".lstrip(".") + "[]" * ("items" in usual)
             inner += _section(place, _DEFINITIONS[reference.rpartition("/")[2]])
             meaning = meaning or "See below."
         rows.append(f"| `{name}` | {_type(field)} | {_default(name, section)} | {meaning} |")

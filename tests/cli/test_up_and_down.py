@@ -124,6 +124,22 @@ def test_up_replaces_a_killed_supervisor_and_down_cleans_up_after_one(make_clust
     assert processes_of(cluster) == []
 
 
+def test_down_kills_the_jobs_that_a_broken_dispatcher_cannot_end_and_up_requeues_them(make_cluster):
+    cluster = make_cluster(nodes=1)
+    job, pid = start_lasting_job(cluster)
+    (cluster.dir / "tls/issued/dispatcher/ca.crt").unlink()
+    cluster.kill("dispatcher")
+    result = cluster.batchyard("down", timeout=150)
+    assert result.returncode == 1 and "could not be ended in order" in result.stderr
+    assert not is_alive(pid)
+    assert processes_of(cluster) == []
+    (cluster.cwd / "stop").touch()
+    cluster.up()
+    cluster.run(f"scontrol update JobId={job} StartTime=now")
+    assert cluster.wait(job) == "COMPLETED"
+    assert len(cluster.sh("cat pids").split()) == 2
+
+
 @pytest.mark.root
 def test_down_removes_the_cgroups_of_a_node_that_is_just_restarting(make_cluster):
     cluster = make_cluster(nodes=1, containers={"plugin": "cgroup"})

@@ -28,6 +28,7 @@ _SIGNALS = {signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
 _HEALTHY_SECONDS = 3
 _FREE_RESTARTS = 4
 _LONGEST_BACKOFF_SECONDS = 10
+_DISORDERLY = "running jobs could not be ended in order, and were killed"
 
 log = logging.getLogger(__name__)
 
@@ -174,12 +175,14 @@ class Supervisor:
             try:
                 quiesce(self._folder.socket, sound, self._manifest.spec.timeouts)
             except (RequestError, TimeoutError) as error:
-                self._failed(SUPERVISOR, f"running jobs could not be ended in order: {error}")
+                self._failed(SUPERVISOR, f"{_DISORDERLY}: {error}")
             finally:
                 os._exit(0)
         needed = [self._components[DISPATCHER], self._components[GATEWAY]]
         while self._quiescer and not any(component.failing for component in needed):
             self._turn(1)
+        if self._quiescer:
+            self._failed(SUPERVISOR, f"{_DISORDERLY}: the dispatcher or the gateway does not start")
 
     def _stop_everything(self) -> None:
         daemons = [component.pid_file for component in self._components.values()]
