@@ -160,6 +160,11 @@ class CommandSession:
     async def group_id(self, name: str) -> int | None:
         return await self._services.directory.group_id(name)
 
+    async def host_address(self) -> str:
+        if not self._services.upstream.local_host:
+            await self._describe()
+        return self._services.upstream.local_host
+
     async def login_shell(self) -> str:
         return await self._services.directory.shell(self.identity.uid)
 

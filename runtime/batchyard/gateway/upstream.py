@@ -43,6 +43,7 @@ class Upstream:
         self._locator = locator
         self._credentials = credentials
         self._link: Link[Answer | Ping] | None = None
+        self.local_host = ""
         self._lost = asyncio.Event()
         self._numbers = count()
         self._pending: dict[int, _Pending] = {}
@@ -125,6 +126,7 @@ class Upstream:
 
     def _greet(self, link: Link[Answer | Ping]) -> "Upstream":
         self._link = link
+        self.local_host = link.local_host
         self._silent_pings = 0
         self._lost.clear()
         link.send(Ping())

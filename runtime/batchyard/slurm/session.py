@@ -92,6 +92,9 @@ class Session(Protocol):
     async def cluster_spec(self) -> ClusterSpec:
         """Perhaps a few seconds old."""
 
+    async def host_address(self) -> str:
+        """This host's, on the cluster's network."""
+
     async def login_shell(self) -> str: ...
 
     async def read_file(self, path: str | None, limit: int) -> bytes:

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import signal
@@ -14,6 +15,7 @@ import uvloop
 
 from batchyard.model.node import Address
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 EXIT_CONFIGURATION = 78
 """Starting it again unchanged will not help. The last line of its log says why."""
 
@@ -33,6 +35,10 @@ def run_daemon(main: Coroutine[Any, Any, None]) -> int:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     # A full disk must not turn each log line into a traceback.
     logging.raiseExceptions = False
+    # glibc would give each large message's memory back and fault it in again, which doubles a stream's cost.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            mallopt(option, 8 << 20)
     gc.freeze()
     gc.set_threshold(20_000)
     try:

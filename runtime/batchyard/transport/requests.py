@@ -54,7 +54,7 @@ class Submission(Record, frozen=True):
 class Submitted(Record, frozen=True):
     ids: tuple[int, ...]
     started: Job | None = None
-    """A bare allocation that is ready at once, which saves asking. For `test_only`, the job as it would
+    """A bare allocation that has its nodes at once, which saves asking. For `test_only`, the job as it would
     be queued, on nodes that could run it, and with a start time only if those are free now."""
 
 
@@ -108,6 +108,8 @@ class WaitReady(Request[Job], frozen=True):
     """Replies once the job's nodes are ready, or it has ended."""
 
     job: JobRef
+    configuring: bool = False
+    """Reply as soon as it has its nodes, ready or not."""
 
 
 class WaitEnded(Request[Jobs], frozen=True):
@@ -225,6 +227,18 @@ class SetNodes(Request[Done], frozen=True):
     """For programs, with `drain` and `undrain`: passes over nodes that are drained under any other tag."""
 
 
+class Evacuate(Request[Done], frozen=True):
+    """For the program that runs a node's machine. Its jobs are stopped and requeued, as if it had failed.
+
+    It does nothing unless the node is still in this incarnation.
+    """
+
+    node: Text
+    incarnation: Text
+    gone: bool = False
+    """Every process there is known to have ended, so nothing need wait for the node timeout."""
+
+
 class Reconfigure(Request[Done], frozen=True):
     """A bad manifest changes nothing. A restart reads the file, so keep that the same."""
 
@@ -254,7 +268,7 @@ class Quiesce(Request[Done], frozen=True):
 AnyRequest = (
     Submit | GetJobs | GetHistory | GetScript | WaitReady | WaitEnded | Cancel | Signal | CancelStep | Hold
     | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | SetNodes
-    | Reconfigure | Quiesce | Watch
+    | Evacuate | Reconfigure | Quiesce | Watch
 )  # fmt: skip
 
 

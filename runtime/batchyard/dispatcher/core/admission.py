@@ -40,7 +40,7 @@ def submit(state: State, call: Asked, request: Submit) -> Submitted:
     ids = tuple(earlier.get(each.spec.origin) or next(new).id for each in request.submissions)
     if len(jobs) == 1 and not jobs[0].batch:
         scheduling.advance(state)
-        if jobs[0].shown_state is JobState.RUNNING:
+        if jobs[0].state is JobState.RUNNING:
             return Submitted(ids, jobs[0])
     return Submitted(ids)
 

@@ -62,8 +62,8 @@ def _report(state: State, node: Node, report: Report) -> None:
             lifecycle.ready(state, job, node.name)
     elif isinstance(report, orders.StepEnded):
         _step_ended(state, node, job, report)
-    elif job and (step := steps.find(state, job.id, job.attempt, report.step)) and not step.kill_at_once:
-        steps.stop(state, step, JobState.CANCELLED, at_once=True)
+    elif job and (step := steps.find(state, job.id, job.attempt, report.step)) and not step.stopping:
+        steps.stop(state, step, JobState.CANCELLED)
 
 
 def _step_ended(state: State, node: Node, job: Job | None, report: orders.StepEnded) -> None:

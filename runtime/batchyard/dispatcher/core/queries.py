@@ -39,7 +39,7 @@ def get_script(state: State, call: Asked, request: requests.GetScript) -> Script
 
 def wait_ready(state: State, call: Asked, request: requests.WaitReady) -> Job:
     job = selection.one(state, request.job)
-    if job.state is JobState.PENDING or job.configuring:
+    if job.state is JobState.PENDING or (job.configuring and not request.configuring):
         raise Wait(job.family)
     return job
 

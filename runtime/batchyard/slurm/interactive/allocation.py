@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import time
 
 import msgspec
 
+from batchyard.model import hostlist
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobRef, JobState
@@ -26,6 +28,7 @@ from batchyard.transport.requests import Cancel, Relinquish, Submission, Submit,
 
 _KEY = "allocation"
 _QUEUED = "queued"
+_READY = "ready"
 
 
 def cancellation(job: int) -> Cancel:
@@ -39,7 +42,7 @@ async def inform(session: Session, plan: AllocationPlan, text: str) -> None:
 
 
 async def allocate(session: Session, plan: AllocationPlan) -> Job:
-    """Returns once its nodes are ready. It is cancelled when the command ends, unless let go before."""
+    """Returns once it has nodes, ready or not. Unless let go, it is cancelled when the command ends."""
     action = "Job submit/allocate failed" if session.command == "salloc" else "Unable to allocate resources"
     with refusals(session, action):
         submitted = await session.hold(Submit((Submission(plan.spec),)), _KEY, _release)
@@ -58,6 +61,37 @@ async def allocate(session: Session, plan: AllocationPlan) -> Job:
     if session.process.recall(_QUEUED) is not None:
         await inform(session, plan, f"job {job.id} has been allocated resources")
     session.process.write(Stream.STDERR, b"", _KEY, msgspec.msgpack.encode(job))
+    return job
+
+
+async def wait_for_nodes(session: Session, plan: AllocationPlan, job: Job) -> Job:
+    """While they boot or run the prolog."""
+    if not job.configuring:
+        return job
+    if noted := session.process.recall(_READY):
+        return msgspec.msgpack.decode(noted, type=Job)
+    spec = await session.cluster_spec()
+    may_boot = any(node_set.min_replicas is not None for node_set in spec.node_sets)
+    tell = may_boot or plan.verbose or session.command == "salloc"
+    nodes = hostlist.compress(job.nodes)
+    if tell:
+        await inform(session, plan, "Waiting for resource configuration")
+    try:
+        async with asyncio.timeout(
+            job.started + 1 + spec.power.longest_wait - time.time() if may_boot else None
+        ):
+            ready = session.call(WaitReady(JobRef(job.id)), key=_READY)
+            job = await alongside(ready, attend(session, job.id), interruption(session))
+    except TimeoutError:
+        problem = "error: Something is wrong with the boot of the nodes."
+        raise _ending(session, f"error: Nodes {nodes} are still not ready", problem) from None
+    except Interrupted:
+        raise _interrupted(session, job.id) from None
+    if job.shown_state != JobState.RUNNING:
+        raise _ending(session, f"error: Job allocation {job.id} has been revoked")
+    if tell:
+        await inform(session, plan, f"Nodes {nodes} are ready for job")
+    session.process.write(Stream.STDERR, b"", _READY, msgspec.msgpack.encode(job))
     return job
 
 
@@ -89,24 +123,27 @@ def _ending(session: Session, *lines: str) -> CommandError:
     return CommandError("\n".join(f"{session.command}: {line}" for line in lines))
 
 
+def _interrupted(session: Session, job: int) -> CommandError:
+    revoked = f"Job allocation {job} has been revoked"
+    if session.command == "salloc":
+        return _ending(session, f"{revoked}.", "Job aborted due to signal")
+    return _ending(session, revoked, f"Force Terminated JobId={job}")
+
+
 async def _wait(session: Session, plan: AllocationPlan, job: int) -> Job:
-    salloc = session.command == "salloc"
     try:
         return await alongside(
-            session.call(WaitReady(JobRef(job))),
+            session.call(WaitReady(JobRef(job), configuring=True)),
             _say_queued(session, plan, job),
             attend(session, job),
             interruption(session),
             impatience(session, plan.immediate, "Unable to allocate resources"),
         )
     except Interrupted:
-        revoked = f"Job allocation {job} has been revoked"
-        if salloc:
-            raise _ending(session, f"{revoked}.", "Job aborted due to signal") from None
-        raise _ending(session, revoked, f"Force Terminated JobId={job}") from None
+        raise _interrupted(session, job) from None
     except CommandError as error:
         with contextlib.suppress(RequestError):
             await session.call(cancellation(job))
-        if salloc:
+        if session.command == "salloc":
             error.text += f"\nsalloc: Job allocation {job} has been revoked."
         raise

@@ -7,7 +7,14 @@ import signal
 from batchyard.model.environment import inherited, job_environment
 from batchyard.model.errors import RequestError
 from batchyard.model.job import Job, JobRef, JobState
-from batchyard.slurm.interactive.allocation import allocate, cancellation, inform, keep_allocation, relinquish
+from batchyard.slurm.interactive.allocation import (
+    allocate,
+    cancellation,
+    inform,
+    keep_allocation,
+    relinquish,
+    wait_for_nodes,
+)
 from batchyard.slurm.interactive.process import Stream
 from batchyard.slurm.interactive.waiting import Interrupted, alongside, attend
 from batchyard.slurm.plans import SallocPlan
@@ -29,6 +36,7 @@ async def run(session: Session) -> int:
         return 0
     job = await allocate(session, plan.allocation)
     await inform(session, plan.allocation, f"Granted job allocation {job.id}")
+    job = await wait_for_nodes(session, plan.allocation, job)
     if plan.no_shell:
         keep_allocation(session)
         return 0

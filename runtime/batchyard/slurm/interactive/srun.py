@@ -10,7 +10,7 @@ from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobRef
 from batchyard.slurm.errors import error_text
-from batchyard.slurm.interactive.allocation import allocate, inform, relinquish
+from batchyard.slurm.interactive.allocation import allocate, inform, relinquish, wait_for_nodes
 from batchyard.slurm.interactive.process import Stream
 from batchyard.slurm.interactive.step import StepRun
 from batchyard.slurm.interactive.waiting import (
@@ -44,7 +44,7 @@ async def run(session: Session) -> int:
         if plan.allocation.immediate is None:
             session.be_patient()  # an outage must not fail a running job between two of its steps
         return (await _run_step(session, plan, plan.job, None))[1]
-    job = await allocate(session, plan.allocation)
+    job = await wait_for_nodes(session, plan.allocation, await allocate(session, plan.allocation))
     try:
         status, code = await alongside(_run_step(session, plan, job.id, job), attend(session, job.id))
     except CommandError:
@@ -57,7 +57,7 @@ async def run(session: Session) -> int:
 async def _run_step(session: Session, plan: SrunPlan, job_id: int, job: Job | None) -> tuple[int, int]:
     """The wait status for the job's record, and srun's exit code."""
     with refusals(session, "Unable to create step"):
-        plan = await _fit_terminal(session, plan)
+        plan = await _name_host(session, await _fit_terminal(session, plan))
         if job is None and (plan.stdin_file or plan.stdout_file or plan.stderr_file):
             job = await _find_job(session, job_id)
         if job:
@@ -81,6 +81,14 @@ async def _fit_terminal(session: Session, plan: SrunPlan) -> SrunPlan:
         )
         launch = msgspec.structs.replace(launch, input_ranks=None, output_rank=None, error_rank=None)
     return replace(plan, launch=launch)
+
+
+async def _name_host(session: Session, plan: SrunPlan) -> SrunPlan:
+    """Scripts use these variables as a meeting point for their tasks."""
+    address, inheritance = (await session.host_address()).encode(), plan.launch.inheritance
+    added = b"SLURM_LAUNCH_NODE_IPADDR=%s\0SLURM_SRUN_COMM_HOST=%s" % (address, address)
+    inheritance = msgspec.structs.replace(inheritance, environment=inheritance.environment + b"\0" + added)
+    return replace(plan, launch=msgspec.structs.replace(plan.launch, inheritance=inheritance))
 
 
 async def _find_job(session: Session, job_id: int) -> Job:

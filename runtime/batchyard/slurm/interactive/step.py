@@ -8,7 +8,6 @@ import time
 
 from batchyard.model import hostlist
 from batchyard.model.errors import RequestError
-from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobRef, JobState
 from batchyard.model.step import Step
 from batchyard.slurm.interactive import tally
@@ -19,7 +18,7 @@ from batchyard.slurm.interactive.waiting import alongside, attend
 from batchyard.slurm.plans import SrunPlan
 from batchyard.slurm.session import Session
 from batchyard.transport import streams
-from batchyard.transport.requests import CancelStep, GetJobs, StepGrant
+from batchyard.transport.requests import CancelStep, StepGrant
 
 _ABORT = "abort"
 _INTERRUPTED = b"interrupted"
@@ -157,12 +156,7 @@ class StepRun:
         await self._say_aborted()
         step, call = self._step, self._session.call
         with contextlib.suppress(RequestError):  # it has just ended
-            if self._process.recall(_ABORT) != _INTERRUPTED:
-                # A job's end sends srun a SIGTERM too, which must not cut the tasks' grace short.
-                running = JobFilter(refs=(JobRef(step.job),), states=(JobState.RUNNING,))
-                if all(job.id != step.job for job in (await call(GetJobs(running))).jobs):
-                    return
-            elif self._plan.job is None:
+            if self._plan.job is None and self._process.recall(_ABORT) == _INTERRUPTED:
                 await call(cancellation(step.job))
             await call(CancelStep(JobRef(step.job), step.id, at_once=True))
 
