@@ -1,0 +1,1 @@
+"""The Kubernetes operator, and what runs in the pods that it makes."""

@@ -1,0 +1,1 @@
+"""Process 1 of a cluster's pods. It must stay light, so it imports nothing of the operator."""

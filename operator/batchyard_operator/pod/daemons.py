@@ -1,0 +1,71 @@
+"""The command lines of a pod's daemons. A new one goes here, and in `layout`."""
+
+import argparse
+import os
+import sys
+from dataclasses import dataclass, field
+
+from batchyard.model.kubernetes import DAEMON_USER
+from batchyard_operator.pod import layout
+
+
+@dataclass(frozen=True)
+class Daemon:
+    name: str
+    command: list[str]
+    privileged: bool
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def daemons(options: argparse.Namespace) -> list[Daemon]:
+    return [_MAKERS[name](options) for name in layout.DAEMONS[options.role]]
+
+
+def _everywhere(port: int) -> str:
+    return f"[::]:{port}" if ":" in os.environ["BATCHYARD_POD_IP"] else f"0.0.0.0:{port}"
+
+
+def _command(name: str, **flags: object) -> list[str]:
+    flags["metrics"] = _everywhere(layout.METRICS_PORTS[name])
+    return [sys.executable, "-P", "-m", f"batchyard.{name}", *(f"--{k}={v}" for k, v in flags.items())]
+
+
+def database_url() -> str:
+    if layout.DATABASE_URL.exists():
+        return layout.DATABASE_URL.read_text().strip()
+    return f"sqlite:///{layout.STORE}/store.db"
+
+
+def _dispatcher(options: argparse.Namespace) -> Daemon:
+    listen = _everywhere(layout.DISPATCHER_PORT)
+    command = _command("dispatcher", manifest=layout.MANIFEST, tls=layout.KEYS, listen=listen)
+    return Daemon("dispatcher", command, False, {"BATCHYARD_DATABASE": database_url()})
+
+
+def _gateway(options: argparse.Namespace) -> Daemon:
+    keys = layout.ADMIN_KEYS if options.role == "dispatcher" else layout.KEYS
+    command = _command(
+        "gateway", socket=layout.SOCKET, tls=keys, dispatcher=options.dispatcher, user=DAEMON_USER.name
+    )
+    return Daemon("gateway", command, True)
+
+
+def _containers(options: argparse.Namespace) -> Daemon:
+    # Pods that share a host's CPUs would all bind their first job to the first one.
+    usable = sorted(os.sched_getaffinity(0))
+    alone = options.reserved_cpus <= len(usable) < 2 * options.reserved_cpus
+    command = _command(
+        "containers",
+        node=options.node,
+        spool=layout.SPOOL,
+        tls=layout.KEYS,
+        dispatcher=options.dispatcher,
+        listen=_everywhere(layout.NODE_PORT),
+        advertise=os.environ["BATCHYARD_POD_IP"],
+        cpus=",".join(map(str, usable)) if alone else "none",
+        commands=layout.COMMANDS,
+    )
+    return Daemon("containers", command, True)
+
+
+_MAKERS = {"dispatcher": _dispatcher, "gateway": _gateway, "containers": _containers}
