@@ -130,9 +130,10 @@ class Service:
             self._tick()
             await self._stay_linked()
         finally:
-            idle = all(job.ended for job in self._holdings.jobs.values()) and not self._fatal
+            jobs = self._holdings.jobs
+            idle = all(job.ended for job in jobs.values()) and self._spool.contents().keys() <= jobs.keys()
             self._holdings.pool.close(wait=idle)
-            if not self._holdings.jobs and not self._spool.contents():
+            if idle:
                 release_plugins()
 
     async def _listen(self) -> None:
