@@ -1,5 +1,6 @@
 """A cluster's certificate authority. Nodes and gateways never import this; they need no more than `ssl`."""
 
+import hashlib
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -33,6 +34,11 @@ def public_key(key: bytes) -> bytes:
     return _private(key).public_key().public_bytes(_PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
 
 
+def subject(role: Role, name: str) -> x509.Name:
+    unit = x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, role)
+    return x509.Name([unit, x509.NameAttribute(NameOID.COMMON_NAME, name)])
+
+
 def lifetime(certificate: bytes) -> timedelta:
     loaded = x509.load_pem_x509_certificate(certificate)
     return loaded.not_valid_after_utc - loaded.not_valid_before_utc - _CLOCK_SKEW
@@ -50,7 +56,11 @@ class Authority:
     def __init__(self, key: bytes, certificate: bytes | None = None) -> None:
         self.key = key
         self._signer = _private(key)
-        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Batchyard cluster authority")])
+        # Named after its key, so that a daemon that trusts several can tell which one signed.
+        name = f"Batchyard cluster authority {hashlib.sha256(public_key(key)).hexdigest()[:16]}"
+        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+        if certificate:
+            self._name = x509.load_pem_x509_certificate(certificate).subject
         self.certificate = certificate or self._sign(
             self._name, self._signer.public_key(), _AUTHORITY_LIFETIME
         )
@@ -69,15 +79,9 @@ class Authority:
 
     def certify(self, key: bytes, role: Role, name: str, valid_for: timedelta = LONG_LIFETIME) -> bytes:
         """`key` is the holder's public one."""
-        subject = x509.Name(
-            [
-                x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, role),
-                x509.NameAttribute(NameOID.COMMON_NAME, name),
-            ]
-        )
         loaded = serialization.load_pem_public_key(key)
         assert isinstance(loaded, ec.EllipticCurvePublicKey)
-        return self._sign(subject, loaded, valid_for)
+        return self._sign(subject(role, name), loaded, valid_for)
 
     def renew(self, certificate: bytes) -> bytes:
         """For the same key, role and name, and as long again."""

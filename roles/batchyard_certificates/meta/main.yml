@@ -1,0 +1,4 @@
+---
+dependencies:
+  - role: batchyard.cluster.batchyard_manifest
+  - role: batchyard.cluster.batchyard_runtime

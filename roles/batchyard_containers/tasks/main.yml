@@ -1,0 +1,12 @@
+---
+- name: Run the container service
+  ansible.builtin.import_role:
+    name: batchyard.cluster.batchyard_service
+  vars:
+    batchyard_service_name: containers
+    batchyard_service_description: Batchyard container service
+    batchyard_service_user: root
+    batchyard_service_inputs: ["{{ batchyard_certificates_fingerprints.containers | default('') }}"]
+    batchyard_service_launcher: "{{ batchyard_containers_scope }}"
+    batchyard_service_arguments: "{{ batchyard_containers_arguments | select }}"
+    batchyard_service_settings: "{{ batchyard_containers_settings | combine(batchyard_containers_unit) }}"

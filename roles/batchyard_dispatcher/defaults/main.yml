@@ -1,0 +1,3 @@
+---
+batchyard_dispatcher_metrics_port: 9817
+batchyard_dispatcher_unit: {}

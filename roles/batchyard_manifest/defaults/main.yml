@@ -1,0 +1,3 @@
+---
+batchyard_manifest_file: "{{ inventory_dir }}/cluster.yaml"
+batchyard_manifest_reserved_percent: 5

@@ -1,0 +1,3 @@
+---
+batchyard_service_launcher: ""
+batchyard_service_inputs: []

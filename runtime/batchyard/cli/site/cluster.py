@@ -1,0 +1,133 @@
+"""What the playbooks ask of a running cluster, as root on a dispatcher's host."""
+
+import subprocess
+import time
+from collections.abc import Callable
+from typing import Any
+
+from batchyard.cli.errors import LaunchError
+from batchyard.cli.folder import replace_file
+from batchyard.cli.site import FOLDER
+from batchyard.gateway.api import Client, JobState
+from batchyard.gateway.typed import call
+from batchyard.model import hostlist
+from batchyard.model.errors import RequestError
+from batchyard.model.node import Node, Power
+from batchyard.transport.requests import Cluster, GetCluster, Reconfigure, SetNodes
+
+_TAG = "ansible"
+_POLL_SECONDS = 0.2
+_ANSWER_SECONDS = 25
+_SMOKE_SECONDS = 60
+
+
+def _describe() -> Cluster:
+    return call(FOLDER.socket, GetCluster(), timeout=_ANSWER_SECONDS)
+
+
+def _named(names: list[str]) -> list[Node]:
+    wanted = set(names)
+    return [node for node in _describe().nodes if node.name in wanted]
+
+
+def _is_busy(node: Node) -> bool:
+    return bool(node.allocated_cpus or node.completing)
+
+
+def _await(names: list[str], lagging: Callable[[Node], bool], seconds: float, problem: str) -> None:
+    deadline = time.monotonic() + seconds
+    while late := [node.name for node in _named(names) if lagging(node)]:
+        if time.monotonic() > deadline:
+            raise LaunchError(f"after {seconds:g} s, {problem}: {hostlist.compress(late)}")
+        time.sleep(_POLL_SECONDS)
+
+
+def publish(manifest: str, check: bool) -> dict[str, Any]:
+    """The file is written only once the dispatcher has taken it, or if a restart may take it instead."""
+    text, restart = manifest.encode(), False
+    outdated = FOLDER.manifest.read_bytes() != text
+    if outdated and not check:
+        restart = not _reconfigure(text)
+        replace_file(FOLDER.manifest, text, durable=True)
+    return {"changed": outdated, "restart": restart}
+
+
+def _reconfigure(text: bytes) -> bool:
+    try:
+        call(FOLDER.socket, Reconfigure(text), timeout=_ANSWER_SECONDS)
+    except TimeoutError:
+        return False  # perhaps the old manifest is why it cannot start
+    except RequestError as error:
+        if "needs a restart" not in error.detail:
+            raise
+        if any(map(_is_busy, _describe().nodes)):
+            raise LaunchError(f"{error.detail}, so drain its nodes and let their jobs end first") from None
+        return False
+    return True
+
+
+def drain(nodes: list[str], seconds: float) -> dict[str, Any]:
+    """Returns once they are idle. A person's drain is left as it is."""
+    call(FOLDER.socket, SetNodes(tuple(nodes), "drain", "upgrade", _TAG))
+    _await(nodes, _is_busy, seconds, "these nodes still have jobs, and are left drained")
+    return {"changed": True}
+
+
+def admit(nodes: list[str], seconds: float, user: str) -> dict[str, Any]:
+    """Waits for them to answer, ends any drain of ours, and has `user` run a job on them."""
+    problem = "these nodes have not joined; see `journalctl -t batchyard-containers` there"
+    _await(nodes, lambda node: not node.responding, seconds, problem)
+    if ours := tuple(node.name for node in _named(nodes) if node.drain_tag == _TAG):
+        call(FOLDER.socket, SetNodes(ours, "undrain", tag=_TAG))
+    ran = hostlist.compress(_smoke(nodes, user))
+    news = (
+        f"A job ran on {ran}."
+        if ran
+        else "The dispatcher answers. No node of this run was idle, so no job ran."
+    )
+    return {"changed": bool(ours), "news": news}
+
+
+def await_removal(nodes: list[str], seconds: float) -> dict[str, Any]:
+    _await(nodes, lambda _: True, seconds, "these nodes still have jobs, though they take no new ones")
+    return {}
+
+
+def _smoke(nodes: list[str], user: str) -> list[str]:
+    """Runs a batch job with a step on those of the nodes that are idle, and returns them."""
+    cluster, wanted = _describe(), set(nodes)
+    idle = [n for n in cluster.nodes if n.name in wanted and n.usable and n.power is Power.ON]
+    untested, ran = {node.name: node for node in idle if not _is_busy(node)}, []
+    for partition in cluster.manifest.spec.partitions:
+        names = [name for name, node in untested.items() if partition.name in node.partitions]
+        if (names := names[: partition.max_nodes]) and _run_job(partition.name, names, user):
+            ran += names
+        for name in names:
+            del untested[name]
+    return ran
+
+
+def _run_job(partition: str, nodes: list[str], user: str) -> bool:
+    """False if other jobs have taken the nodes meanwhile."""
+    submitted = subprocess.run(
+        [
+            *("runuser", "--user", user, "--", str(FOLDER.commands / "sbatch"), "--parsable"),
+            *("--job-name=batchyard-smoke", "--time=1", "--no-requeue", "--output=/dev/null"),
+            *(f"--partition={partition}", f"--nodelist={hostlist.compress(nodes)}", f"--nodes={len(nodes)}"),
+            "--wrap=srun true",
+        ],
+        env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+        capture_output=True,
+        text=True,
+    )
+    if submitted.returncode:
+        raise LaunchError(f"the smoke job was refused: {submitted.stderr.strip()}")
+    job, client = submitted.stdout.strip().partition(";")[0], Client(FOLDER.path)
+    try:
+        state = client.wait(job, timeout=_SMOKE_SECONDS)[0].state
+    except TimeoutError:
+        state = client.job(job).state
+        client.cancel(job)
+    if state not in (JobState.COMPLETED, JobState.PENDING):
+        raise LaunchError(f"the smoke job, {job}, is {state.name} on {hostlist.compress(nodes)}")
+    return state is JobState.COMPLETED

@@ -1,0 +1,83 @@
+"""The manifest that a site runs: the one that was written, with the hardware that it leaves to the hosts."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import yaml
+
+from batchyard.model import hostlist
+from batchyard.model.manifest import BatchCluster
+from batchyard.model.manifest_reader import check_manifest, read_document, read_manifest
+
+Hardware = Mapping[str, Any]
+"""A node set's `cpus`, `memory`, `gpus` and `gpuDevices`."""
+
+_PLACEHOLDERS = {"cpus": 1, "memory": "1Mi"}
+_MEMORY_STEP_MIB = 256
+
+
+def check_written(text: bytes) -> BatchCluster:
+    """Raises ManifestError for anything wrong with it but missing hardware."""
+    document = read_document(text)
+    match document:
+        case {"spec": {"nodeSets": list(node_sets)}}:
+            node_sets[:] = [_PLACEHOLDERS | each if isinstance(each, dict) else each for each in node_sets]
+    return check_manifest(document)
+
+
+def measured(cpus: int, memory_mib: int, reserved_percent: float, gpu_files: list[str]) -> Hardware:
+    """Memory is rounded down, since like machines differ by a few MiB."""
+    usable = int(memory_mib * (100 - reserved_percent) / 100)
+    files = sorted(gpu_files, key=lambda path: (len(path), path))
+    memory = usable - usable % _MEMORY_STEP_MIB or usable
+    return {"cpus": cpus, "memory": f"{memory}Mi", "gpus": len(files), "gpuDevices": files}
+
+
+def _remembered(deployed: bytes) -> dict[str, Hardware]:
+    return {
+        name: {"cpus": each.cpus, "memory": each.memory, "gpus": each.gpus, "gpuDevices": [*each.gpu_files]}
+        for each in (read_manifest(deployed).spec.node_sets if deployed else ())
+        for name in each.node_names
+    }
+
+
+def complete(text: bytes, found: Mapping[str, Hardware], deployed: bytes) -> str:
+    """Nodes that were not `found` keep what they have in `deployed`, or wait to be seen.
+
+    A set whose nodes differ is split, and its partitions get all the parts.
+    """
+    known = _remembered(deployed) | dict(found)
+    document: Any = read_document(text)
+    spec, parts = document["spec"], {}
+    for written, checked in zip(spec["nodeSets"], check_written(text).spec.node_sets, strict=True):
+        parts[checked.name] = _split(written, checked.node_names, checked.min_replicas, known)
+    spec["nodeSets"] = [part for split in parts.values() for part in split]
+    spec["partitions"] = [
+        each | {"nodeSets": [part["name"] for name in each["nodeSets"] for part in parts[name]]}
+        for each in spec["partitions"]
+    ]
+    completed = yaml.safe_dump(document, sort_keys=False)
+    read_manifest(completed.encode())
+    return completed
+
+
+def _split(
+    written: dict[str, Any], names: list[str], awake: int | None, known: Mapping[str, Hardware]
+) -> list[dict[str, Any]]:
+    stated = {*written, *(("gpus", "gpuDevices") if "gpus" in written else ())}
+    kinds: dict[str, tuple[Hardware, list[str]]] = {}
+    for name in names:
+        hardware = {key: value for key, value in known.get(name, {}).items() if key not in stated and value}
+        if {*hardware, *stated} >= {*_PLACEHOLDERS}:
+            kinds.setdefault(repr(hardware), (hardware, []))[1].append(name)
+    common, always_awake = {key: written[key] for key in written if key != "replicas"}, set(names[:awake])
+    parts = []
+    for number, (filled, members) in enumerate(kinds.values(), 1):
+        part = deepcopy(common) | dict(filled) | {"hosts": hostlist.compress(members)}
+        if number > 1:
+            part["name"] = f"{written['name']}.{number}"
+        if awake is not None:
+            part["minReplicas"] = len(always_awake.intersection(members))
+        parts.append(part)
+    return parts
