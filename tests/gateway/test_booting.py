@@ -6,8 +6,8 @@ from batchyard.transport.requests import GetCluster
 from tests.harness import eventually
 
 
-def elastic(awake):
-    return [{"name": "n", "replicas": 1, "minReplicas": awake, "cpus": 4, "memory": "1Gi"}]
+def elastic(nodes, awake):
+    return [{"name": "n", "replicas": nodes, "minReplicas": awake, "cpus": 4, "memory": "1Gi"}]
 
 
 def read_until(stream, text):
@@ -15,11 +15,13 @@ def read_until(stream, text):
 
 
 def test_each_way_out_of_the_wait_for_a_boot_has_its_message(make_cluster):
-    cluster = make_cluster(nodeSets=elastic(0), power={"idleSeconds": 0, "suspendTimeout": 0.1})
-    eventually(lambda: cluster.call(GetCluster()).nodes[0].power == "asleep")
-    with cluster.absent("n1"):
+    power = {"idleSeconds": 0, "suspendTimeout": 1}
+    cluster = make_cluster(nodeSets=elastic(2, 1), power=power, timeouts={"node": 8, "message": 2})
+    eventually(lambda: cluster.call(GetCluster()).nodes[1].power == "suspending")
+    with cluster.absent("n2"):
+        eventually(lambda: cluster.call(GetCluster()).nodes[1].power == "asleep")
         served, revoked, interrupted = commands = [
-            cluster.start(command, "-n1", "-J", name, "echo", "ran")
+            cluster.start(command, "-wn2", "-J", name, "echo", "ran")
             for command, name in (("srun", "served"), ("salloc", "revoked"), ("salloc", "interrupted"))
         ]
         for command in commands:
@@ -30,12 +32,12 @@ def test_each_way_out_of_the_wait_for_a_boot_has_its_message(make_cluster):
         assert "has been revoked" in revoked.stderr.read()
         assert "Job aborted due to signal" in interrupted.stderr.read()
     assert (served.stdout.read(), served.wait()) == ("ran\n", 0)
-    assert served.stderr.read() == "srun: Nodes n1 are ready for job\n"
+    assert served.stderr.read() == "srun: Nodes n2 are ready for job\n"
 
 
 def test_with_power_saving_the_wait_for_nodes_is_bounded(make_cluster):
     power = {"suspendTimeout": 0.1, "resumeTimeout": 0.1}
-    cluster = make_cluster(nodeSets=elastic(1), power=power, up=False)
+    cluster = make_cluster(nodeSets=elastic(1, 1), power=power, up=False)
     prolog = cluster.script(f"until [ -e {cluster.cwd}/go ]; do sleep 0.05; done")
     cluster.up(containers={"prolog": f"{cluster.cwd}/{prolog}"})
     result = cluster.run("srun", "touch", "ran")
