@@ -27,6 +27,7 @@ from . import (
 )
 
 _INPUT_BYTES = 1 << 20
+_BUSY_BYTES = 4096
 _STUCK_SECONDS = 2
 
 
@@ -92,10 +93,21 @@ class Input:
         _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGTTIN])
         offset = 0
         while True:
-            self._held = held = (offset, self._read())
+            self._held = held = (offset, self._gather())
             self._client.send(INPUT, *held)
             offset += len(held[1])
             self._wanted.acquire()
+
+    def _gather(self) -> bytes:
+        """Each piece costs a round trip to the nodes, so a busy pipe's are joined."""
+        pieces = [self._read()]
+        while len(pieces[-1]) >= _BUSY_BYTES and sum(map(len, pieces)) < _INPUT_BYTES:
+            import select
+
+            if not select.select([self._descriptor], [], [], 0.005)[0]:
+                break
+            pieces.append(self._read())
+        return b"".join(pieces)
 
     def _read(self) -> bytes:
         while True:
