@@ -59,6 +59,7 @@ _HANDLERS: dict[type[AnyRequest], tuple[Callable[[State, Asked, Any], object], _
     requests.Signal: (job_requests.send_signal, _Kind.REPEATABLE),
     requests.Relinquish: (job_requests.relinquish, _Kind.REPEATABLE),
     requests.Quiesce: (job_requests.quiesce, _Kind.REPEATABLE),
+    requests.Evacuate: (nodes.evacuate, _Kind.REPEATABLE),
     requests.Reconfigure: (nodes.reconfigure, _Kind.REPEATABLE),
     requests.Submit: (admission.submit, _Kind.ONCE),
     requests.Cancel: (job_requests.cancel, _Kind.ONCE),

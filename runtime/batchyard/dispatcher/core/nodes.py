@@ -186,6 +186,17 @@ def _set_tagged(state: State, nodes: list[Node], request: requests.SetNodes) -> 
     return Done()
 
 
+def evacuate(state: State, call: Asked, request: requests.Evacuate) -> Done:
+    require_administrator(state, call, "evacuate a node")
+    node = state.nodes.get(request.node)
+    if node and node.incarnation == request.incarnation and not node.lost:
+        if not request.gone:
+            _evict(state, node)
+        elif node.name not in state.linked:
+            give_up(state, node)
+    return Done()
+
+
 def _evict(state: State, node: Node) -> None:
     for job in [state.jobs[id] for id in state.occupants[node.name]]:
         if job.state is JobState.RUNNING and node.name in job.nodes:

@@ -1,0 +1,1 @@
+"""Alembic migrations of the usage database, applied by the rollup."""
