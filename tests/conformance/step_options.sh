@@ -40,3 +40,6 @@ salloc -Q -J job sh -c 'srun -J step printenv SLURM_JOB_NAME; SLURM_JOB_NAME=bas
 
 #: step-options-as-many-tasks-as-fit
 srun --exclusive -c2 echo | wc -l; salloc -Q -N2 -c4 srun -c2 echo | wc -l
+
+#: step-options-preserve-env
+salloc -Q -N2 -n4 srun -E -N1 -n1 sh -c 'echo $SLURM_NNODES $SLURM_NTASKS $SLURM_TASKS_PER_NODE $SLURM_STEP_NUM_TASKS'

@@ -77,3 +77,13 @@ def test_a_node_that_stays_on_is_used_again(world):
     world.finish(job)
     world.wait(150)
     assert world.shown(world.submit(min_nodes=2)) == "RUNNING"
+
+
+def test_a_lone_idle_node_that_dies_is_powered_off_and_can_be_woken_again(make_world):
+    world = make_world(nodes=1, awake=0, power=POWER)
+    job = world.submit()
+    boot(world, job, "n1")
+    world.finish(job)
+    world.cut("n1")
+    world.wait(200)
+    assert (powers(world), world.shown(world.submit())) == (["asleep"], "CONFIGURING")

@@ -6,6 +6,7 @@ import msgspec
 
 from batchyard.model.job import JobState
 from batchyard.model.process import Inheritance, Streams
+from batchyard.model.profile import Profiling
 from batchyard.model.record import Count, Positive, Record, Text
 from batchyard.model.resources import Resources
 
@@ -29,6 +30,7 @@ class StepSpec(Record, frozen=True):
     kill_on_bad_exit: bool = False
     no_kill: bool = False
     reserved_ports: Positive | None = None
+    profiling: Profiling | None = None
 
 
 class Program(Record, frozen=True):
@@ -64,6 +66,8 @@ class TaskLaunch(Record, frozen=True):
     """--output=RANK: only this task's standard output reaches srun."""
     error_rank: Count | None = None
     label: bool = False
+    preserve_counts: bool = False
+    """SLURM_NTASKS and the like stay the job's."""
     unbuffered: bool = False
     terminal: Terminal | None = None
     """--pty: task 0 runs on a pseudo-terminal."""

@@ -18,6 +18,7 @@ from batchyard.model.step import Step, TaskLaunch
 SCRATCH_PREFIX = "batchyard-{}-"
 """Begins the name of a job's private TMPDIR."""
 THROUGH_SRUN = -1
+_COUNTS = ("SLURM_NNODES", "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_TASKS_PER_NODE")
 
 
 def _encoded(text: dict[str, str]) -> Environment:
@@ -85,6 +86,8 @@ class Plan:
         """Streams that go through srun are left as THROUGH_SRUN."""
         step, ranks, streams = self._step, self.share.ranks, launch.streams
         own = variables.step_environment(step, self.node_index)
+        if launch.preserve_counts:
+            own = {name: value for name, value in own.items() if name not in _COUNTS}
         own["SLURM_UMASK"] = f"{self.context.umask:04o}"
         binder = Binder(launch.cpu_binding, self._launch.cpus, len(ranks), self._cpus_per_task)
         base = self._base(self._job.id, own | binder.environment())

@@ -36,7 +36,8 @@ def tick(state: State) -> None:
     timeout = max(state.manifest.spec.timeouts.node, state.longest_node_timeout)
     quorum = len(state.linked) >= len(state.silent) and _hears_half(state, state.witnesses)
     for name, since in list(state.silent.items()):
-        vouched = state.nodes[name].down or name in state.replaced
+        spare = name in state.elastic and not state.occupants[name]
+        vouched = state.nodes[name].down or name in state.replaced or spare
         if state.nodes[name].power is Power.SUSPENDING:
             continue
         if not (vouched or (quorum and _hears_half(state, state.known_witnesses.get(name, ())))):

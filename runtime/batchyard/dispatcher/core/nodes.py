@@ -52,7 +52,7 @@ def configure_order(state: State, node: Node) -> Configure:
 
 def apply_manifest(state: State, manifest: BatchCluster) -> None:
     spec, before = manifest.spec, state.nodes
-    state.manifest, state.nodes, state.elastic = manifest, {}, []
+    state.manifest, state.nodes, state.elastic = manifest, {}, {}
     state.partitions = {partition.name: partition for partition in spec.partitions}
     state.memory_defaults = {partition.name: spec.memory_per_cpu(partition) for partition in spec.partitions}
     for partition in spec.partitions:
@@ -66,7 +66,7 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
             node.node_set, node.partitions = node_set.name, partitions
             state.occupants.setdefault(name, {})
             if node_set.min_replicas is not None and index >= node_set.min_replicas:
-                state.elastic.append(name)
+                state.elastic[name] = None
                 if not node.cpus:
                     node.power = Power.ASLEEP
             elif node.power is Power.ASLEEP:

@@ -102,7 +102,7 @@ class State:
         self.known_witnesses: dict[str, tuple[str, ...]] = {}
         """The witnesses that each node has said it would ask."""
 
-        self.elastic: list[str] = []
+        self.elastic: dict[str, None] = {}
         """The nodes that may sleep."""
         self.switching: dict[str, float] = {}
         """Since when each node has been suspending or resuming."""

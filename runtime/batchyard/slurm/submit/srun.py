@@ -84,6 +84,7 @@ async def _plan(settings: Settings, command: list[str]) -> SrunPlan:
         output_rank=stdout.rank,
         error_rank=stderr.rank,
         label="label" in settings,
+        preserve_counts="preserve-env" in settings,
         unbuffered="unbuffered" in settings or "pty" in settings,
         terminal=Terminal(0, 0) if "pty" in settings else None,
         cpu_binding=settings.get("cpu-bind"),

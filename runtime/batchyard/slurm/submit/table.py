@@ -183,7 +183,7 @@ _SRUN = [
     _works("--multi-prog", "The command is a file that gives each rank its program."),
     _refused("-Z --no-allocate", "every step runs in an allocation"),
     _works("--overlap", "Share CPUs with the job's other steps.", "SLURM_OVERLAP"),
-    _refused("-E --preserve-env", "tasks are always told their step's counts"),
+    _works("-E --preserve-env", "Leave the job's node and task counts in the tasks' environment."),
     _refused("--prolog=PROGRAM", "run the program before srun, or use --task-prolog", "SLURM_PROLOG"),
     _works("--pty", "Run task 0 on a terminal."),
     _works("--quit-on-interrupt", "End the step at the first Ctrl-C."),
