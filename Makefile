@@ -46,7 +46,7 @@ bench: $(VENV)/.runtime
 constraints:
 	rm -rf .cache/constraints
 	tools/make-venv $(PYTHON) .cache/constraints
-	.cache/constraints/bin/python -m pip install --quiet '.[dev]'
+	.cache/constraints/bin/python -m pip install --quiet '.[molecule]'
 	.cache/constraints/bin/python -m pip freeze --exclude batchyard >constraints.txt
 
 $(VENV)/.created:
