@@ -11,6 +11,7 @@ from pathlib import Path
 
 from batchyard.cli.errors import LaunchError
 from batchyard.cli.folder import ClusterFolder
+from batchyard.cli.reports import add_reports
 from batchyard.gateway import api_discovery
 from batchyard.model.errors import RequestError
 
@@ -87,6 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     add(status, api_discovery.find_folder())
     add(env, api_discovery.default_folder())
     add(demo, None)
+    add_reports(subparsers.add_parser("report", help="Write a report with charts, as one HTML page."))
     saving, restoring = add(backup, None), add(restore, None)
     for subparser in (saving, restoring):
         subparser.add_argument("file", type=Path, metavar="FILE")

@@ -1,0 +1,1 @@
+"""Self-contained HTML reports: the frame, its charts, and tables as CSV."""
