@@ -8,6 +8,7 @@ import msgspec
 from batchyard.model import indexes
 from batchyard.model.indexes import Indexes
 from batchyard.model.process import Identity, Inheritance, Streams
+from batchyard.model.profile import Profiling
 from batchyard.model.record import Count, Positive, Record, SignalNumber, Text, Timestamp
 from batchyard.model.resources import Resources, Share, Totals
 
@@ -144,6 +145,7 @@ class JobSpec(Record, frozen=True):
     """Makes a submission unique for ever: a user's second with the same origin gets the first's id."""
     attended: bool = False
     """An srun or salloc process holds the allocation, which is freed when that process is gone."""
+    profiling: Profiling | None = None
 
 
 class Script(Record, frozen=True):

@@ -1,5 +1,6 @@
 """The BatchCluster manifest. docs/manifest.md is generated from these types."""
 
+import posixpath
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -7,6 +8,7 @@ from msgspec import Meta
 from batchyard.model import hostlist
 from batchyard.model.kubernetes import Kubernetes
 from batchyard.model.limits import MAX_ARRAY_SIZE, MAX_HOSTS
+from batchyard.model.profile import Source
 from batchyard.model.section import NAME_PATTERN, PATH_PATTERN, Section
 from batchyard.model.units import UNLIMITED, parse_minutes, parse_quantity
 
@@ -164,6 +166,30 @@ class Switch(Section, frozen=True):
     options: Annotated[dict[str, str | int | bool], Meta(description="The plugin's own settings.")] = {}
 
 
+class Profiles(Section, frozen=True):
+    """Samples of what jobs use."""
+
+    dir: Annotated[
+        str,
+        Meta(
+            pattern=PATH_PATTERN,
+            description="Holds a folder for each user. By default `profiles`, beside the commands' `bin`.",
+        ),
+    ] = ""
+    default: Annotated[
+        tuple[Source, ...], Meta(description="What is sampled for jobs that give no `--profile`.")
+    ] = ()
+    interval_seconds: Annotated[
+        int, Meta(ge=1, le=86400, description="Between samples, for jobs that give no `--acctg-freq`.")
+    ] = 30
+    merge: Annotated[
+        bool, Meta(description="Whether the merger gathers and merges the files of each job that ends.")
+    ] = True
+
+    def folder(self, commands: str) -> str:
+        return self.dir or posixpath.join(posixpath.dirname(commands), "profiles")
+
+
 class PowerSaving(Section, frozen=True):
     """For node sets with `minReplicas`. On Kubernetes the operator takes the programs' place."""
 
@@ -230,6 +256,7 @@ class ClusterSpec(Section, frozen=True):
     jobs: Jobs = Jobs()
     containers: Containers = Containers()
     switch: Switch = Switch()
+    profiles: Profiles = Profiles()
     power: PowerSaving = PowerSaving()
     timeouts: Timeouts = Timeouts()
     kubernetes: Kubernetes = Kubernetes()
