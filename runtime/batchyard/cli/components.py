@@ -4,7 +4,7 @@ import os
 import pwd
 
 from batchyard.cli.folder import ClusterFolder
-from batchyard.cli.processes import DISPATCHER, GATEWAY, module_command
+from batchyard.cli.processes import DISPATCHER, GATEWAY, ROLLUP, module_command
 from batchyard.model.manifest import BatchCluster
 
 _LOOPBACK = "127.0.0.1:0"
@@ -26,7 +26,14 @@ def commands(folder: ClusterFolder, manifest: BatchCluster) -> dict[str, list[st
     """To be run in the cluster's folder."""
     slices = cpu_slices(node_cpus(manifest), sorted(os.sched_getaffinity(0)))
     nodes = {name: node_command(folder, name, cpus) for name, cpus in slices.items()}
-    return {DISPATCHER: _dispatcher_command(folder), GATEWAY: _gateway_command(folder), **nodes}
+    # Reports do not wait for the rollup, so it keeps out of the way of a cluster that is starting.
+    rollup = module_command("rollup", "--database", _database_url(folder), "--own", "--delay", 120)
+    return {
+        DISPATCHER: _dispatcher_command(folder),
+        GATEWAY: _gateway_command(folder),
+        **nodes,
+        ROLLUP: rollup,
+    }
 
 
 def node_command(folder: ClusterFolder, name: str, cpus: list[int]) -> list[str]:
@@ -42,12 +49,16 @@ def node_command(folder: ClusterFolder, name: str, cpus: list[int]) -> list[str]
     )
 
 
+def _database_url(folder: ClusterFolder) -> str:
+    """Relative, since a `?` or `%` in the folder's name would mean something else in a URL."""
+    return f"sqlite:///{folder.database.relative_to(folder.path)}"
+
+
 def _dispatcher_command(folder: ClusterFolder) -> list[str]:
     return module_command(
         "dispatcher",
         *("--manifest", folder.manifest),
-        # Relative, since a `?` or `%` in the folder's name would mean something else in a URL.
-        *("--database", f"sqlite:///{folder.database.relative_to(folder.path)}"),
+        *("--database", _database_url(folder)),
         *("--tls", folder.credentials(DISPATCHER)),
         *("--listen", _LOOPBACK),
         *("--address-file", folder.address),

@@ -5,9 +5,18 @@ import sys
 
 from batchyard.gateway.api_discovery import COMMANDS, find_folder
 
+_OFFLINE = {"sacct": "reports.sacct"}
+"""The commands that need only a database, and their modules."""
+
 
 def main() -> int:
     name = sys.argv[1] if len(sys.argv) > 1 else ""
+    if name in _OFFLINE and (url := os.environ.get("BATCHYARD_DATABASE")):
+        from importlib import import_module
+
+        from batchyard.slurm.offline import run_offline
+
+        return run_offline(name, import_module(f"batchyard.slurm.{_OFFLINE[name]}").run, sys.argv[2:], url)
     if name.startswith("s") and name.isalnum() and name != "status":
         _become(name, sys.argv[2:])
     from batchyard.cli.subcommands import run

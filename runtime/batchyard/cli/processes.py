@@ -14,6 +14,9 @@ from batchyard.cli.folder import replace_file
 SUPERVISOR = "supervisor"
 DISPATCHER = "dispatcher"
 GATEWAY = "gateway"
+ROLLUP = "rollup"
+SERVICES = (SUPERVISOR, DISPATCHER, GATEWAY, ROLLUP)
+"""Every component that is not a node."""
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _STOP_SECONDS = 15

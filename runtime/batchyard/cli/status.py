@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from batchyard.cli.folder import ClusterFolder
-from batchyard.cli.processes import DISPATCHER, GATEWAY, SUPERVISOR, PidFile
+from batchyard.cli.processes import SERVICES, PidFile
 from batchyard.gateway.typed import call
 from batchyard.model.errors import RequestError
 from batchyard.model.job import JobState
@@ -20,7 +20,7 @@ def show_status(folder: ClusterFolder) -> int:
     # A socket may outlast its cluster, and pids may be hidden from this user.
     patience = _ANSWER_SECONDS if any(pids.values()) else 1
     components = [("COMPONENT", "PID")]
-    components += [(name, str(pids.get(name) or "not running")) for name in (SUPERVISOR, DISPATCHER, GATEWAY)]
+    components += [(name, str(pids.get(name) or "not running")) for name in SERVICES]
     try:
         cluster = call(folder.socket, GetCluster(), timeout=patience)
         jobs = call(folder.socket, GetJobs()).jobs

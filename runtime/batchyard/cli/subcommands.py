@@ -14,6 +14,7 @@ from batchyard.cli.folder import ClusterFolder
 from batchyard.cli.reports import add_reports
 from batchyard.gateway import api_discovery
 from batchyard.model.errors import RequestError
+from batchyard.rollup.options import add_options as add_rollup_options
 
 
 def run(arguments: list[str]) -> int:
@@ -88,6 +89,9 @@ def _parser() -> argparse.ArgumentParser:
     add(status, api_discovery.find_folder())
     add(env, api_discovery.default_folder())
     add(demo, None)
+    rolling = add(rollup, None)
+    rolling.add_argument("--dir", help="the cluster's folder, in place of a database")
+    add_rollup_options(rolling)
     add_reports(subparsers.add_parser("report", help="Write a report with charts, as one HTML page."))
     saving, restoring = add(backup, None), add(restore, None)
     for subparser in (saving, restoring):
@@ -162,6 +166,21 @@ def demo(options: argparse.Namespace) -> int:
     from batchyard.cli.demo import run_demo
 
     return run_demo()
+
+
+def rollup(options: argparse.Namespace) -> int:
+    """Sum jobs into hourly, daily and monthly usage: this cluster's, or those of a Slurm site."""
+    from batchyard.rollup.__main__ import run
+
+    if options.dir or not (options.database or os.environ.get("BATCHYARD_DATABASE")):
+        folder = ClusterFolder(options.dir or api_discovery.find_folder())
+        if options.dir or folder.founded:
+            folder.refuse_tampering()
+            if not folder.database.exists():
+                raise LaunchError(_no_cluster(str(folder.path)))
+            options.database = "sqlite:///" + str(folder.database).replace("%", "%25").replace("?", "%3F")
+    options.run = None
+    return run(options)
 
 
 def backup(options: argparse.Namespace) -> int:

@@ -18,7 +18,7 @@ import psutil
 
 from batchyard.cli import components, processes
 from batchyard.cli.folder import ClusterFolder, replace_file
-from batchyard.cli.processes import DISPATCHER, GATEWAY, SUPERVISOR, PidFile
+from batchyard.cli.processes import DISPATCHER, GATEWAY, SERVICES, SUPERVISOR, PidFile
 from batchyard.cli.quiesce import quiesce
 from batchyard.model.errors import RequestError
 from batchyard.model.manifest_reader import read_manifest
@@ -70,7 +70,7 @@ class Supervisor:
     def _take_over(self) -> None:
         """A killed supervisor's nodes are needed until their last job ends, in the manifest or not."""
         for orphan in PidFile.all_in(self._folder.run):
-            if orphan.name not in (SUPERVISOR, DISPATCHER, GATEWAY):
+            if orphan.name not in SERVICES:
                 command = components.node_command(self._folder, orphan.name, [])
                 self._components[orphan.name] = Component(command, orphan)
 

@@ -39,8 +39,8 @@ def _read_manifest(path: Path, given: bytes | None = None) -> BatchCluster:
         raise ManifestError(f"cannot read the manifest: {error}") from None
 
 
-async def _take_term(engine: sa.Engine) -> int:
-    claimant, migrated, said = Claimant(engine), False, ""
+async def _take_term(engine: sa.Engine, cluster: str) -> int:
+    claimant, migrated, said = Claimant(engine, cluster), False, ""
     while True:
         try:
             if not migrated:
@@ -58,7 +58,7 @@ async def _take_term(engine: sa.Engine) -> int:
 
 async def _serve(options: argparse.Namespace) -> None:
     read = partial(_read_manifest, options.manifest)
-    read()
+    cluster = read().metadata.name
     try:
         credentials, renewer = Credentials(options.tls), Renewer(options.authority)
     except OSError as error:
@@ -70,7 +70,7 @@ async def _serve(options: argparse.Namespace) -> None:
         stack.callback(engine.dispose)
         stack.callback(asyncio.create_task(renewer.renew_own(credentials)).cancel)
         await stack.enter_async_context(upkeep(options.metrics, vitals, credentials))
-        epoch = await _take_term(engine)
+        epoch = await _take_term(engine, cluster)
         stack.callback(_resign, engine, epoch)
         shell = Shell(engine, epoch, read(), read, os.getuid())
         vitals.measures, vitals.alive = lambda: [activity(1), *shell.measures()], shell.alive

@@ -32,6 +32,8 @@ from batchyard.plugins.switch.facade import DispatcherSwitch
 from batchyard.store import reader
 from batchyard.store.database import StoreError
 from batchyard.store.term import RENEW_SECONDS
+from batchyard.store.usage.book import imported_runs
+from batchyard.store.usage.database import Databases
 from batchyard.store.writer import Writer
 from batchyard.transport.monitor import Measure
 from batchyard.transport.orders import Welcome
@@ -58,6 +60,7 @@ class Shell:
         owner: int,
     ) -> None:
         self._engine = engine
+        self._usage = Databases(engine)
         self._epoch = epoch
         self._manifest = manifest
         self._read_manifest = read_manifest
@@ -231,9 +234,13 @@ class Shell:
 
     def _history(self, query: GetHistory) -> Jobs:
         period = (query.filter, query.since, query.until)
-        return Jobs(
-            *reader.history(self._engine, *period, duplicates=query.duplicates, with_steps=query.steps)
+        imported = imported_runs(self._usage, query.imported, *period)
+        if not query.own:
+            return Jobs([], [], imported)
+        jobs, steps = reader.history(
+            self._engine, *period, duplicates=query.duplicates, with_steps=query.steps
         )
+        return Jobs(jobs, steps, imported)
 
     async def _tick(self) -> None:
         before = time.monotonic()

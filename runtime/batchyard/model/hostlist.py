@@ -6,6 +6,7 @@ nodes matters, and many clients read only one bracket per name.
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby, product
 from math import prod
 
@@ -33,6 +34,15 @@ def expand(text: str) -> list[str]:
         choices[1::2] = [[f"{n:0{width}}" for r, width in ranges for n in r] for ranges in brackets]
         names += map("".join, product(*choices))
     return names
+
+
+@lru_cache(maxsize=4096)
+def name_set(text: str) -> frozenset[str]:
+    """For a list from a record, which its source may have cut short: a malformed one is empty."""
+    try:
+        return frozenset(expand(text))
+    except ValueError:
+        return frozenset()
 
 
 def _ranges(body: str) -> list[tuple[range, int]]:

@@ -2,14 +2,11 @@
 
 import calendar
 import re
-import struct
 import time
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, tzinfo
-from functools import lru_cache
-from io import BytesIO
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from datetime import date, datetime, timedelta
+
+from batchyard.model.zones import zone_named
 
 _MAX_FORMAT_LENGTH = 256
 _LATEST = 253_402_214_400
@@ -27,23 +24,6 @@ _PART = re.compile(
     )""",
     re.ASCII | re.VERBOSE,
 )
-# A zone file with no transitions, so that the POSIX rule at its end decides everything.
-_EMPTY_ZONE_FILE = 2 * (struct.pack(">5s15x6l", b"TZif2", 0, 0, 0, 0, 1, 4) + bytes(6) + b"UTC\0")
-
-
-@lru_cache(maxsize=64)
-def _zone(name: str | None) -> tzinfo | None:
-    """None is the host's zone. ZoneInfo opens only the zone database. As in libc, junk means UTC."""
-    if name is None or name.lstrip(":") == "/etc/localtime":
-        return None
-    name = name.lstrip(":").rpartition("/zoneinfo/")[2][:_MAX_FORMAT_LENGTH]
-    with suppress(ValueError, OSError, ZoneInfoNotFoundError):
-        return ZoneInfo(name)
-    with suppress(ValueError):
-        zone = ZoneInfo.from_file(BytesIO(_EMPTY_ZONE_FILE + f"\n{name}\n".encode()))
-        datetime.now(zone).utcoffset()
-        return zone
-    return UTC
 
 
 def parse_time(text: str, environment: Mapping[str, str], *, past: bool = False) -> int:
@@ -57,7 +37,7 @@ def parse_time(text: str, environment: Mapping[str, str], *, past: bool = False)
             unit = unit.removesuffix("s") + "s" if unit else "seconds"
             moment = now + int(sign + (count or "0")) * _SECONDS[unit]
         else:
-            moment = _absolute(spelling, datetime.fromtimestamp(now, _zone(environment.get("TZ"))), past)
+            moment = _absolute(spelling, datetime.fromtimestamp(now, zone_named(environment.get("TZ"))), past)
     except (KeyError, ValueError, OverflowError):
         moment = _LATEST + 1
     if moment > _LATEST:
@@ -106,7 +86,7 @@ class Clock:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.now = int(time.time())
-        self._zone = _zone(environment.get("TZ"))
+        self._zone = zone_named(environment.get("TZ"))
         pattern = environment.get("SLURM_TIME_FORMAT", "")
         usable = pattern == "relative" or ("%" in pattern and len(pattern) <= _MAX_FORMAT_LENGTH)
         # A width such as %999999Y would be a way to fill the gateway's memory.

@@ -6,9 +6,6 @@ from pathlib import Path
 from sqlite3 import Connection as SqliteConnection
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 
 _BUSY_SECONDS = 5
 _WRITERS_LOCK = 0x6261746368
@@ -87,11 +84,19 @@ def transaction(engine: sa.Engine, *, write: bool = False) -> Iterator[sa.Connec
 
 def migrate(engine: sa.Engine) -> None:
     """All the way or not at all."""
-    config = Config()
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     with transaction(engine, write=True) as connection:
-        config.attributes["connection"] = connection
-        try:
-            command.upgrade(config, "head")
-        except CommandError as error:
-            raise UnusableStore(f"the store was written by a newer Batchyard: {error}") from None
+        upgrade(connection, Path(__file__).with_name("migrations"))
+
+
+def upgrade(connection: sa.Connection, scripts: Path) -> None:
+    from alembic import command  # slow, and readers never need it
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config()
+    config.set_main_option("script_location", str(scripts).replace("%", "%%"))
+    config.attributes["connection"] = connection
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        raise UnusableStore(f"the store was written by a newer Batchyard: {error}") from None

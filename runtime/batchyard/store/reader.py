@@ -20,14 +20,14 @@ _step = Decoder(Step).decode
 _script: Decoder[Script | None] = Decoder(Script | None)
 
 
-def _among(column: sa.ColumnElement[Any], numbers: Iterable[int]) -> sa.ColumnElement[bool]:
+def among(column: sa.ColumnElement[Any], numbers: Iterable[int]) -> sa.ColumnElement[bool]:
     # Written into the statement, since there may be more than a database takes as parameters.
     return column.in_(sa.bindparam(None, sorted(set(numbers)), expanding=True, literal_execute=True))
 
 
 def _steps_of(connection: sa.Connection, rows: list[Job]) -> list[Step]:
     attempts = {(job.id, job.attempt) for job in rows if job.started}
-    query = sa.select(steps).where(_among(steps.c.job, (job for job, _ in attempts)))
+    query = sa.select(steps).where(among(steps.c.job, (job for job, _ in attempts)))
     found = connection.execute(query.order_by(*steps.primary_key))
     return [_step(row.record) for row in found if (row.job, row.attempt) in attempts]
 
@@ -63,7 +63,7 @@ def history(
         query = query.where(jobs.c.latest)
     if wanted.refs:
         ids = [ref.id for ref in wanted.refs]
-        query = query.where(_among(jobs.c.id, ids) | _among(jobs.c.family, ids))
+        query = query.where(among(jobs.c.id, ids) | among(jobs.c.family, ids))
     for name in "uid", "gid", "name", "partition", "account", "wckey", "origin":
         if values := getattr(wanted, f"{name}s"):
             query = query.where(jobs.c[name].in_(values))

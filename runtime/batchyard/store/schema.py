@@ -27,6 +27,7 @@ control = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("epoch", BigInteger, nullable=False),
     Column("holder", Text, nullable=False),
+    Column("cluster", Text, nullable=False),
     Column("renewals", BigInteger, nullable=False),
     Column("next_job_id", BigInteger, nullable=False),
     Column("secret", LargeBinary, nullable=False),

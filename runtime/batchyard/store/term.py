@@ -39,8 +39,10 @@ def _known_dead(holder: str) -> bool:
 
 
 class Claimant:
-    def __init__(self, engine: sa.Engine) -> None:
+    def __init__(self, engine: sa.Engine, cluster: str = "") -> None:
+        """The cluster's name is stored for those who read the store without a manifest."""
         self._engine = engine
+        self._cluster = cluster
         self._seen: tuple[int, int] | None = None
         self._seen_at = 0.0
 
@@ -56,6 +58,7 @@ class Claimant:
             control.update()
             .where(control.c.epoch == row.epoch, control.c.renewals == row.renewals)
             .values(epoch=row.epoch + 1, holder=f"{_process_space()} {os.getpid()}")
+            .values(cluster=self._cluster or row.cluster)
         )
         with transaction(self._engine, write=True) as connection:
             return int(row.epoch) + 1 if connection.execute(take).rowcount else None

@@ -69,6 +69,8 @@ class Submit(Request[Submitted], frozen=True):
 class Jobs(Record, frozen=True):
     jobs: list[Job]
     steps: list[Step] = []
+    imported: dict[str, list[bytes]] = {}
+    """By cluster, each a `Run` in MessagePack. Only the period and the job ids have been applied."""
 
 
 class GetJobs(Request[Jobs], frozen=True):
@@ -96,6 +98,9 @@ class GetHistory(Request[Jobs], frozen=True):
     duplicates: bool = False
     """Every attempt and resize, not only a job's last row."""
     steps: bool = False
+    own: bool = True
+    imported: tuple[Text, ...] = ()
+    """Clusters, or `all`, whose imported jobs are wanted too."""
 
 
 class GetScript(Request[Script], frozen=True):

@@ -145,4 +145,5 @@ _FIELDS = {
     **usage_fields.usage_fields(usage_fields.mebibytes, 14),
 }
 
-HISTORY = Ledger("sacct", usage_fields.alphabetical(_FIELDS))
+FIELDS = usage_fields.alphabetical(_FIELDS)
+HISTORY = Ledger("sacct", FIELDS)

@@ -14,6 +14,7 @@ from batchyard.model.job import Job, JobState
 from batchyard.model.resources import total
 from batchyard.model.step import Step, Usage
 from batchyard.model.units import parse_minutes
+from batchyard.model.usage import NEVER
 from batchyard.slurm.reports import history_fields, job_facts, selection
 from batchyard.slurm.reports.ledger import Entry
 from batchyard.slurm.reports.selection import Selection, Selector, items
@@ -31,14 +32,20 @@ _NO_USAGE = Usage()
 
 @dataclass(frozen=True)
 class Query:
-    request: GetHistory | None
-    """None if nothing could match."""
+    request: GetHistory
     chosen: Selection
     tests: list[JobTest]
     """What the request's filter cannot say."""
     duplicates: bool
     window: tuple[int, int] | None
     """To which times are cut."""
+    period: tuple[int, int]
+    states: list[str]
+    qos: list[str]
+    users: frozenset[str]
+    """As they were named. Empty for everybody."""
+    strangers: list[str]
+    """Those of them that this host does not know, and that only imported jobs can belong to."""
 
     def runs(self, found: Jobs) -> Iterator[tuple[Job, list[Step]]]:
         """Each row with its steps, in sacct's order."""
@@ -116,9 +123,11 @@ async def read_query(session: Session, found: list[tuple[str, str]], view: View)
         nodes = hostlist.expand(options.get("nodelist", ""))
     except ValueError as error:
         raise CommandError(f"sacct: error: {error}") from None
+    users = _users(session, found, everyone=bool(chosen.refs or nodes))
+    uids = {name: await session.user_id(name) for name in users}
     wanted = JobFilter(
         refs=chosen.refs,
-        uids=await _users(session, found, everyone=bool(chosen.refs or nodes)),
+        uids=tuple(uid for uid in uids.values() if uid is not None),
         gids=await _numbers(listed("group"), session.group_id, "group"),
         names=tuple(listed("name")),
         partitions=tuple(listed("partition")),
@@ -136,16 +145,20 @@ async def read_query(session: Session, found: list[tuple[str, str]], view: View)
         tests.append(lambda job: job_facts.qos(job) in qos)
     if reasons := {name.lower() for name in listed("reason")}:
         tests.append(lambda job: history_fields.reason(job, view).lower() in reasons)
-    clusters = {name.lower() for name in listed("clusters")}
-    elsewhere = (
-        clusters and not clusters & {view.cluster.lower(), "all", "-1"} and "allclusters" not in options
-    )
-    impossible = elsewhere or listed("constraints") or (states and not wanted.states)
+    clusters = {name.lower() for name in listed("clusters")} or {view.cluster.lower()}
+    if "allclusters" in options or "-1" in clusters:
+        clusters = {"all"}
+    own = not clusters.isdisjoint({view.cluster.lower(), "all"}) and not listed("constraints")
+    own = own and bool(wanted.states or not states) and bool(wanted.uids or not users)
     # An open end, since the dispatcher's clock may be ahead of this one.
     end = until if "endtime" in options or until != view.now else None
-    request = GetHistory(wanted, since, end, duplicates=True, steps="allocations" not in options)
+    request = GetHistory(wanted, since, end, True, "allocations" not in options, own, tuple(clusters))
     window = (since, until) if "truncate" in options else None
-    return Query(None if impossible else request, chosen, tests, "duplicates" in options, window)
+    strangers = [name for name, uid in uids.items() if uid is None]
+    if users == [str(session.identity.uid)]:
+        users.append(session.identity.user)
+    asked = (since, until), states, list(qos), frozenset(users), strangers
+    return Query(request, chosen, tests, "duplicates" in options, window, *asked)
 
 
 def read_selection(command: str, text: str) -> Selection:
@@ -189,7 +202,7 @@ def _window(
     return start, end
 
 
-async def _users(session: Session, found: list[tuple[str, str]], *, everyone: bool) -> tuple[int, ...]:
+def _users(session: Session, found: list[tuple[str, str]], *, everyone: bool) -> list[str]:
     """Root sees everybody's jobs by default, and so does anybody who names jobs or nodes."""
     names: list[str] = []
     for option, value in found:
@@ -197,9 +210,7 @@ async def _users(session: Session, found: list[tuple[str, str]], *, everyone: bo
             names, everyone = [], True
         elif option == "user":
             names += items(value)
-    if names or everyone or not session.identity.uid:
-        return await _numbers(names, session.user_id, "user")
-    return (session.identity.uid,)
+    return names if names or everyone or not session.identity.uid else [str(session.identity.uid)]
 
 
 async def _numbers(
@@ -214,21 +225,28 @@ async def _numbers(
     return tuple(numbers)
 
 
+def ranges(options: Mapping[str, str]) -> tuple[range | None, range | None, range | None]:
+    """The numbers of nodes and of CPUs, and the time limits, that are asked for. No limit counts as NEVER."""
+    nodes = _range(options["nnodes"], "node") if "nnodes" in options else None
+    cpus = _range(options["ncpus"], "cpu") if "ncpus" in options else None
+    if not (least := options.get("timelimit-min")):
+        return nodes, cpus, None
+    try:
+        low, high = parse_minutes(least), parse_minutes(options.get("timelimit-max", least))
+    except ValueError as error:
+        raise CommandError(f"sacct: error: {error}") from None
+    return nodes, cpus, range(low or NEVER, (high or NEVER) + 1)
+
+
 def _limits(options: Mapping[str, str]) -> list[JobTest]:
     tests: list[JobTest] = []
-    if "nnodes" in options:
-        nodes = _range(options["nnodes"], "node")
+    nodes, cpus, minutes = ranges(options)
+    if nodes is not None:
         tests.append(lambda job: len(job.allocation) in nodes)
-    if "ncpus" in options:
-        cpus = _range(options["ncpus"], "cpu")
+    if cpus is not None:
         tests.append(lambda job: total(job.allocation).cpus in cpus)
-    if least := options.get("timelimit-min"):
-        try:
-            low, high = parse_minutes(least), parse_minutes(options.get("timelimit-max", least))
-        except ValueError as error:
-            raise CommandError(f"sacct: error: {error}") from None
-        forever = float("inf")
-        tests.append(lambda job: (low or forever) <= (job.spec.time_limit or forever) <= (high or forever))
+    if minutes is not None:
+        tests.append(lambda job: (job.spec.time_limit or NEVER) in minutes)
     return tests
 
 

@@ -1,16 +1,21 @@
 """sacct: what became of jobs and their steps."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from itertools import chain
+from typing import Any
 
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Job, JobRef
 from batchyard.slurm.options import Option, OptionTable
 from batchyard.slurm.reports import documents, history_documents, job_facts, values
 from batchyard.slurm.reports.history_fields import HISTORY
-from batchyard.slurm.reports.history_query import read_query
+from batchyard.slurm.reports.history_query import Query, read_query
+from batchyard.slurm.reports.imported_fields import IMPORTED
+from batchyard.slurm.reports.imported_query import imported_lines
 from batchyard.slurm.reports.ledger import SHARED_OPTIONS
-from batchyard.slurm.reports.table import LONG_WITH_FORMAT, emit
+from batchyard.slurm.reports.table import LONG_WITH_FORMAT, Table, emit
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError, Session
 from batchyard.transport.requests import GetScript, Jobs
@@ -95,10 +100,15 @@ async def run(session: Session) -> int:
             "sacct: fatal: When requesting job scripts you must also request specific jobs "
             "with the '-j' option."
         )
-    table = HISTORY.table(_fields(found, session.environment), found)
+    fields = _fields(found, session.environment)
+    table = HISTORY.table(fields, found)
     view = View(session.environment, await session.cluster_name(), _unit(options))
     query = await read_query(session, found, view)
-    history = await session.call(query.request) if query.request else Jobs([])
+    history = await session.call(query.request)
+    if query.strangers and not history.imported:
+        raise CommandError(f"sacct: error: Invalid user id: {query.strangers[0]}")
+    if history.imported and not options.keys().isdisjoint(("json", "yaml")):
+        raise CommandError("sacct: error: --json and --yaml do not cover imported jobs; use --parsable2")
     if private:
         await _print_scripts(session, (job for job, _ in query.runs(history)), view, options)
     elif "json" in options or "yaml" in options:
@@ -106,8 +116,19 @@ async def run(session: Session) -> int:
         await documents.dump(session, "jobs", entries, as_yaml="yaml" in options, database=True)
     else:
         rows = query.entries(history, allocations="allocations" in options)
-        await emit(session, table.lines(rows, view, header="noheader" not in options))
+        header = [] if "noheader" in options else [table.header]
+        imported = _imported(history, query, IMPORTED.table(fields, found), view, options)
+        await emit(session, chain(header, imported, table.lines(rows, view, header=False)))
     return 0
+
+
+def _imported(
+    history: Jobs, query: Query, table: Table[Any], view: View, options: Mapping[str, str]
+) -> Iterator[str]:
+    for cluster, records in history.imported.items():
+        there = copy(view)
+        there.cluster = cluster
+        yield from table.lines(imported_lines(records, query, options), there, header=False)
 
 
 def _fields(found: list[tuple[str, str]], environment: Mapping[str, str]) -> str:

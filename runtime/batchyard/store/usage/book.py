@@ -12,9 +12,9 @@ from itertools import pairwise
 from typing import Any
 
 import sqlalchemy as sa
-from msgspec import Raw
 from msgspec.msgpack import Decoder, decode
 
+from batchyard.model.filters import JobFilter
 from batchyard.model.usage import NEVER, Catalog, Charges, Reservation, Run
 from batchyard.model.zones import local_zone
 from batchyard.store.database import transaction
@@ -35,6 +35,18 @@ def open_book(databases: Databases) -> Iterator["Book"]:
         stored = stack.enter_context(reading(usage)) if usage else None
         live = stack.enter_context(transaction(store)) if store else None
         yield Book(stored if stored and is_current(stored) else None, live)
+
+
+def imported_runs(
+    databases: Databases, clusters: Sequence[str], wanted: JobFilter, since: int, until: int | None
+) -> dict[str, list[bytes]]:
+    """For sacct. The only clusters that it has are those with such runs."""
+    if not (clusters and databases.usage()):
+        return {}
+    period, jobs = (since, NEVER if until is None else until), [ref.id for ref in wanted.refs]
+    with open_book(databases) as book:
+        names = [name for name in book.clusters if name.lower() in clusters or "all" in clusters]
+        return {name: runs for name in names if (runs := list(book.imported([name], *period, jobs)))}
 
 
 class Book:
@@ -77,9 +89,9 @@ class Book:
             limit = NEVER
             if self._is_live(row):
                 mark, zone = row.hour_mark, row.zone
-                limit = mark = max(min(mark, row.stale_from or NEVER) if mark else 0, row.purged_before)
-                if row.stale_from and mark:
-                    limit = mark = Calendar(zone, mark, mark).begin(HOUR, mark)
+                if 0 < (stale := row.stale_from) < mark:
+                    mark = max(Calendar(zone, stale, stale).begin(HOUR, stale), row.purged_before)
+                limit = mark
             for total, (since, until) in zip(totals, pairwise(edges), strict=True):
                 for record in self._cover(row.id, MONTH, since, min(until, limit)):
                     total.add(_charges(record))
@@ -97,14 +109,14 @@ class Book:
 
     def imported(
         self, clusters: Sequence[str], since: int, until: int, jobs: Sequence[int] = ()
-    ) -> Iterator[Raw]:
+    ) -> Iterator[bytes]:
         """Encoded runs of every source but the store at hand."""
         ids = [row.id for name in clusters for row in self._named(name) if not self._is_live(row)]
         if self._stored and ids:
             query = overlapping(schema.runs, ids, since, until)
             if jobs:
                 query = query.where(among(schema.runs.c.job, jobs) | among(schema.runs.c.family, jobs))
-            yield from map(Raw, self._stored.scalars(query))
+            yield from self._stored.scalars(query.execution_options(yield_per=10_000))
 
     def reservations(self, cluster: str, since: int, until: int) -> list[Reservation]:
         query = overlapping(

@@ -23,10 +23,10 @@ def upgrade() -> None:
         "control",
         *_keys(sa.Integer, "id"),
         *_columns(sa.BigInteger, "epoch renewals next_job_id"),
-        *_columns(sa.Text, "holder"),
+        *_columns(sa.Text, "holder cluster"),
         *_columns(sa.LargeBinary, "secret"),
     )
-    first = {"id": 1, "epoch": 0, "renewals": 0, "next_job_id": 1, "holder": ""}
+    first = {"id": 1, "epoch": 0, "renewals": 0, "next_job_id": 1, "holder": "", "cluster": ""}
     op.bulk_insert(control, [first | {"secret": secrets.token_bytes(32)}])
     op.create_table(
         "jobs",

@@ -1,0 +1,2 @@
+class RollupError(Exception):
+    """The text is for the person who ran it."""

@@ -1,0 +1,94 @@
+"""A dispatcher's store, as runs and events."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
+
+import sqlalchemy as sa
+from msgspec.msgpack import Decoder
+
+from batchyard.model import hostlist
+from batchyard.model.job import Job
+from batchyard.model.resources import Totals, total
+from batchyard.model.usage import ROOT, Charges, Event, Run
+from batchyard.store.schema import control, jobs, node_events
+from batchyard.store.usage.calendar import Calendar
+from batchyard.store.usage.schema import HOUR
+
+Key = tuple[int, int]
+
+
+def cluster_name(store: sa.Connection) -> str:
+    return str(store.scalar(sa.select(control.c.cluster)))
+
+
+def first_event(store: sa.Connection) -> int:
+    return store.scalar(sa.select(sa.func.min(node_events.c.time))) or 0
+
+
+def during(since: int, until: int) -> sa.ColumnElement[bool]:
+    return ((jobs.c.ended == 0) | (jobs.c.ended >= since)) & (jobs.c.submitted <= until)
+
+
+@lru_cache(maxsize=1024)
+def _tres(held: Totals) -> str:
+    counts = {"billing": held.cpus, "cpu": held.cpus, "gres/gpu": held.gpus, "mem": held.memory}
+    return ",".join(f"{name}={count}" for name, count in (counts | {"node": held.nodes}).items() if count)
+
+
+def _run(job: Job) -> Run:
+    spec, owner = job.spec, job.owner
+    signal = job.status & 0x7F
+    # The wait belongs to the part before a resize.
+    eligible = job.resized or job.eligible or job.started
+    return Run(
+        job.id, job.family, str(job.ref), spec.name, owner.user, owner.uid, owner.gid, spec.account or ROOT,
+        spec.wckey, spec.partition, spec.qos or "normal", job.state.value,
+        f"0:{signal}" if signal else f"{job.status >> 8}:0",
+        job.resized or job.submitted, eligible, job.resized or job.started, job.ended, spec.time_limit or 0,
+        hostlist.compress(job.nodes), _tres(total(job.allocation)), _tres(job.requested),
+        job.requested.cpus * job.task_count, spec.workdir, group=owner.group,
+    )  # fmt: skip
+
+
+def runs(store: sa.Connection, wanted: sa.ColumnElement[bool]) -> Iterator[tuple[Key, Run]]:
+    query = sa.select(jobs.c.record).where(wanted).execution_options(yield_per=5000)
+    for job in map(Decoder(Job).decode, store.scalars(query)):
+        yield (job.id, job.segment), _run(job)
+
+
+def events(store: sa.Connection, since: int) -> Iterator[tuple[Key, Event]]:
+    """Those in force at that time, and later ones."""
+    column = node_events.c
+    in_force = sa.select(sa.func.max(column.id)).where(column.time < since).group_by(column.node)
+    query = sa.select(node_events).where((column.time >= since) | column.id.in_(in_force))
+    for node, group in groupby(store.execute(query.order_by(column.node, column.id)), lambda row: row.node):
+        rows = list(group)
+        for row, ended in zip(rows, [*(later.time for later in rows[1:]), 0], strict=True):
+            tres = _tres(Totals(1, row.cpus, row.memory, row.gpus))
+            if row.state != "removed":
+                yield (row.id, 0), Event("capacity", node, row.time, ended, tres)
+            if row.state in ("down", "drain"):
+                yield (row.id, 1), Event(row.state, node, row.time, ended, tres, row.reason)
+
+
+def charges(store: sa.Connection, zone: str, edges: list[int], now: int) -> list[Charges]:
+    """Of the hours that begin between each time and the next, summed now."""
+    totals = [Charges() for _ in edges[1:]]
+    since, until = max(edges[0], first_event(store) - 3600), min(edges[-1], now)
+    if since >= until:
+        return totals
+    from batchyard.store.usage.facts import Facts  # NumPy, which a dispatcher needs for nothing else
+    from batchyard.store.usage.tally import weeks
+
+    calendar = Calendar(zone, since, until)
+    since, until = calendar.end(HOUR, since - 1), min(calendar.end(HOUR, until - 1), now)
+    found = (run for _, run in runs(store, during(since, until)))
+    facts = Facts(found, [event for _, event in events(store, since)], [])
+    for tally in weeks(facts, calendar, since, until):
+        owners = [bisect_right(edges, hour) - 1 for hour in tally.hours]
+        firsts = [place for place, owner in enumerate(owners) if not place or owner != owners[place - 1]]
+        for place, more in zip(firsts, tally.charges(firsts), strict=True):
+            totals[owners[place]].add(more)
+    return totals
