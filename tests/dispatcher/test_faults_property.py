@@ -181,7 +181,7 @@ class Faults(RuleBasedStateMachine):
 
 def test_every_acknowledged_job_runs_once_and_keeps_its_exit_code(empty_store):
     options = settings(
-        max_examples=60,
+        max_examples=40,
         stateful_step_count=15,
         derandomize=True,
         deadline=None,

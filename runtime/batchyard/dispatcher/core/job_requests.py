@@ -46,6 +46,8 @@ def send_signal(state: State, call: Asked, request: requests.Signal) -> Outcome:
 
 def _set_hold(state: State, job: Job, hold: Reason | None) -> None:
     job.hold = hold
+    if job.state is JobState.RUNNING:
+        job.reason = hold or Reason.NONE
     state.save(job)
     state.to_review[job.id] = None
 

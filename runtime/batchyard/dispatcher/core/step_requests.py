@@ -80,7 +80,8 @@ def cancel(state: State, call: Asked, request: requests.CancelStep) -> Done:
     step = steps.find(state, job.id, job.attempt, request.step)
     if step is None:
         raise RequestError(ErrorCode.INVALID_STEP, f"job {job.ref} has no running step {request.step}")
-    step.cancelled_by = call.caller.uid
+    if not request.at_once:
+        step.cancelled_by = call.caller.uid
     # An srun that goes because its job is ending must not cut its tasks' grace short.
     at_once = request.at_once and not job.completing
     steps.stop(state, step, JobState.CANCELLED, at_once=at_once, abandoned=request.abandoned)

@@ -10,11 +10,7 @@ from batchyard.model.step import BATCH_STEP, Step, StepShare, StepSpec, TaskLaun
 from batchyard.transport.orders import EndStep, StartStep, StepEnded
 
 _BATCH_SPEC = StepSpec("batch", Resources(min_nodes=1, tasks=1))
-_OUTCOMES = {
-    "out_of_memory": JobState.OUT_OF_MEMORY,
-    "launch_failed": JobState.FAILED,
-    "lost": JobState.NODE_FAIL,
-}
+_OUTCOMES = {"out_of_memory": JobState.OUT_OF_MEMORY, "lost": JobState.NODE_FAIL}
 
 
 def running(state: State, job: Job) -> list[Step]:
@@ -88,7 +84,7 @@ def ended_on(state: State, job: Job, step: Step, node: str, report: StepEnded) -
     if report.cause == "stopped":
         timed_out = step.stopping is JobState.TIMEOUT
         step.outcome = step.outcome or (JobState.TIMEOUT if timed_out else JobState.CANCELLED)
-    elif report.cause != "exited":
+    elif report.cause in _OUTCOMES:
         step.outcome = _OUTCOMES[report.cause]
     if step.switch_data:
         state.switch.end_step(job, step, (node,))
