@@ -23,7 +23,7 @@
       changed_when: false
 
 - name: Take the container service off them
-  hosts: "{{ batchyard_remove }}"
+  hosts: "{{ batchyard_remove | default('!all', true) }}"
   ignore_unreachable: true
   become: true
   gather_facts: false

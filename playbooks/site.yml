@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: plays/check.yml
 
 - name: Install PostgreSQL
-  hosts: batchyard_*:&~batchyard_database$
+  hosts: batchyard_database
   any_errors_fatal: true
   become: true
   gather_facts: false

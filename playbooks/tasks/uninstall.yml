@@ -14,10 +14,10 @@
   loop: "{{ batchyard_units.files | default([]) | map(attribute='path') | map('basename') }}"
 
 - name: End whatever is left of jobs
-  ansible.builtin.command:
-    cmd: systemctl stop batchyard.slice
+  ansible.builtin.systemd_service:
+    name: batchyard.slice
+    state: stopped
   when: "'batchyard_nodes' in group_names and batchyard_units.matched | default(0) > 0"
-  changed_when: true
 
 - name: Remove the links to the commands
   ansible.builtin.command:

@@ -27,7 +27,7 @@
       release={{ batchyard_runtime_release | quote }}
       {{ batchyard_runtime_python | quote }} -m venv --without-pip "$release"
       {{ batchyard_runtime_python | quote }} -m pip --python "$release/bin/python" install \
-        --quiet --no-compile --no-cache-dir --disable-pip-version-check \
+        --quiet --force-reinstall --no-compile --no-cache-dir --disable-pip-version-check \
         {{ (batchyard_runtime_source + [batchyard_runtime_wanted] + batchyard_runtime_plugins) | map('quote') | join(' ') }}
       {{ batchyard_runtime_helper }} releases.finish
     stdin: "{{ {'marker': batchyard_runtime_release ~ '/.complete'} | to_json }}"

@@ -1,0 +1,3 @@
+---
+- name: Install the operator
+  ansible.builtin.import_playbook: batchyard.cluster.operator

@@ -1,0 +1,3 @@
+---
+- name: Install the site
+  ansible.builtin.import_playbook: batchyard.cluster.site

@@ -1,0 +1,15 @@
+---
+all:
+  vars:
+    ansible_user: root
+    ansible_python_interpreter: /usr/bin/python3
+    batchyard_runtime_wheelhouse: /wheelhouse
+  children:
+    batchyard_database:
+      hosts: {host1: {}}
+    batchyard_dispatchers:
+      hosts: {host1: {}}
+    batchyard_login:
+      hosts: {host2: {}}
+    batchyard_nodes:
+      hosts: {host2: {}, host3: {}}

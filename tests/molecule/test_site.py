@@ -1,0 +1,261 @@
+"""A three-host site through its life. The tests run in order, each from where the last one left it.
+
+host1 has PostgreSQL and the dispatcher, host2 is a login host and a node, and host3 is a node.
+"""
+
+import re
+
+import pytest
+import yaml
+
+from tests.molecule.hosts import Hosts, as_version, until
+
+pytestmark = [pytest.mark.molecule, pytest.mark.timeout(600)]
+
+
+@pytest.fixture(scope="module")
+def hosts(start):
+    hosts = start(Hosts, "site")
+    hosts.boot(3)
+    for host in 1, 2, 3:
+        hosts.sh(host, "useradd --create-home --uid 2001 --shell /bin/bash alice")
+    return hosts
+
+
+def manifest(hosts, nodes="host[2-3]", **spec):
+    document = yaml.safe_load(hosts.inventory.with_name("cluster.yaml").read_text())
+    document["spec"]["nodeSets"][0]["hosts"] = nodes
+    document["spec"] |= spec
+    (path := hosts.folder / "cluster.yaml").write_text(yaml.safe_dump(document))
+    return path
+
+
+def submit(hosts, options, script):
+    return hosts.sh(2, f"sbatch --parsable {options}", user="alice", input=f"#!/bin/bash\n{script}\n")
+
+
+def await_state(hosts, job, state):
+    hosts.until(1, f"sacct -nXP -o State -j {job}", state)
+
+
+class Ticker:
+    """A job that notes the time on its host until it is told to stop, and then runs a step."""
+
+    SCRIPT = """until [[ -e stop.$SLURM_JOB_ID ]]; do echo $EPOCHREALTIME >>ticks.$SLURM_JOB_ID; sleep 0.2; done
+        srun true"""
+
+    def __init__(self, hosts, options):
+        self.hosts, self.id = hosts, submit(hosts, options, self.SCRIPT)
+        await_state(hosts, self.id, "RUNNING")
+        self.host = int(hosts.sh(1, f"squeue -ho %N -j {self.id}")[-1])
+        hosts.until(self.host, f"ls ~alice | grep -x ticks.{self.id}", f"ticks.{self.id}")
+
+    def ticks(self, host):
+        return [float(line) for line in self.hosts.sh(host, f"cat ~alice/ticks.{self.id}").split()]
+
+    def finish(self):
+        """The states of all its attempts."""
+        self.hosts.sh(self.host, f"touch ~alice/stop.{self.id}")
+        self.hosts.until(1, f"squeue -ho %i | grep -cx {self.id}", "0")
+        return self.hosts.sh(1, f"sacct -nXPD -o State -j {self.id}").split()
+
+
+def keys(hosts):
+    return {line for host in (1, 2, 3) for line in hosts.sh(host, "sha256sum /var/lib/batchyard/tls/*/tls.key").splitlines()}
+
+
+def releases(hosts, host):
+    return [name.split("-")[0] for name in hosts.sh(host, "ls /opt/batchyard/releases").split()]
+
+
+def test_a_bad_manifest_or_check_mode_changes_no_host(hosts):
+    output = hosts.play("site", fails=True, manifest_file=manifest(hosts, timeout={}))
+    assert "unknown field `timeout`" in output
+    assert not re.search("changed=[1-9]", output)
+    assert re.search(r"host3 .* changed=[1-9]", hosts.play("site", "--check"))
+    for host in 1, 2, 3:
+        assert hosts.sh(host, "ls -d /etc/batchyard* /opt/* /var/lib/batchyard 2>/dev/null; grep batchyard /etc/passwd", fails=None) == ""
+
+
+def test_the_site_converges_is_idempotent_and_verifies(hosts, record_property):
+    hosts.environment["ANSIBLE_VERBOSITY"] = "1"
+    hosts.log, install = hosts.molecule("converge")
+    del hosts.environment["ANSIBLE_VERBOSITY"]
+    assert "A job ran on host[2-3]." in hosts.log
+    _, rerun = hosts.molecule("idempotence")
+    record_property("timing", f"three hosts: installed in {install:.0f} s, rerun unchanged in {rerun:.0f} s")
+    hosts.molecule("verify")
+
+
+def test_secrets_are_with_their_daemons_only(hosts):
+    password = hosts.sh(1, "cat /etc/batchyard-postgres.password")
+    assert password not in hosts.log
+    assert "PRIVATE KEY" not in hosts.log
+    public = "journalctl -o export; cat /var/log/postgresql/* /proc/*/cmdline /etc/systemd/system/batchyard*"
+    assert hosts.sh(1, f"({public}) 2>&1 | grep -acFf /etc/batchyard-postgres.password", fails=True) == "0"
+    search = "grep -rls -e 'PRIVATE KEY' -e postgresql: /var/lib/batchyard /etc/batchyard* | sort | xargs -r dirname"
+    readable = {
+        user: hosts.sh(1, f'runuser -u {user} -- sh -c "{search}"').replace("/var/lib/batchyard/tls/", "").split()
+        for user in ("alice", "batchyard", "batchyard-gateway")
+    }
+    assert readable == {"alice": [], "batchyard": ["authority/present", "dispatcher"], "batchyard-gateway": ["gateway"]}
+    for host, daemons in (1, []), (3, ["containers"]):
+        assert hosts.sh(host, r"ps -u root -o args | grep -oP -- '-m batchyard\.\K\w+(?= )'; :").split() == daemons
+
+
+def test_hardware_comes_from_facts_unless_stated(hosts):
+    total = int(hosts.sh(3, "free -m").split()[7])
+    cpus, memory = map(int, hosts.sh(1, "sinfo -hN -n host3 -o '%c %m'").split())
+    assert cpus == 4
+    assert 0.95 * total - 257 < memory <= 0.95 * total
+
+
+def test_an_ordinary_users_two_node_job_runs_under_their_uid(hosts):
+    job = submit(hosts, "-N2 -o out", "srun sh -c 'echo $(hostname) $(id -u)' | sort")
+    await_state(hosts, job, "COMPLETED")
+    assert hosts.sh(2, "cat ~alice/out") == "host2 2001\nhost3 2001"
+
+
+def test_a_memory_limit_gives_out_of_memory(hosts):
+    assert "cgroup" in hosts.sh(3, "journalctl -t batchyard-containers --grep containers:").split("passed over")[0]
+    await_state(hosts, submit(hosts, "--mem=50M", "python3 -c 'b\"x\" * (500 << 20)'"), "OUT_OF_MEMORY")
+
+
+def test_nothing_of_the_unit_leaks_into_a_job(hosts):
+    probe = """grep -E '^(NoNewPrivs|Seccomp|CapBnd|CapAmb|SigIgn|Umask):' /proc/self/status; cat /proc/self/oom_score_adj
+        readlink /proc/self/ns/mnt; ulimit -n; env | grep -cE '^(INVOCATION_ID|NOTIFY_SOCKET|WATCHDOG|JOURNAL|SYSTEMD)'; :"""
+    job = submit(hosts, "-w host2 -o out --export=NONE", probe)
+    await_state(hosts, job, "COMPLETED")
+    assert hosts.sh(2, "cat ~alice/out") == hosts.sh(2, probe, user="alice")
+
+
+def test_a_hosts_groups_bound_whom_it_speaks_for(hosts):
+    assert "admin host" in hosts.sh(2, "scontrol update nodename=host3 state=drain reason=x", fails=True)
+    assert "has no job on host3" in hosts.sh(3, "sbatch --wrap true", user="alice", fails=True)
+
+
+def test_a_job_survives_a_restart_an_upgrade_a_rotation_and_a_dispatcher_reboot(hosts):
+    job = Ticker(hosts, "-w host3")
+    hosts.sh(3, "systemctl stop batchyard-containers && systemctl start batchyard-containers")
+
+    wheel = as_version(hosts.wheel, "99.0.0")
+    dropin = "/run/systemd/system/batchyard-containers.service.d"
+    hosts.sh(2, f"mkdir {dropin} && printf '[Service]\\nExecStartPre=false\\n' >{dropin}/fail.conf")
+    hosts.play("upgrade", fails=True, runtime_wheel=wheel)
+    versions = [hosts.sh(host, "batchyard --version") == "batchyard 99.0.0" for host in (1, 2, 3)]
+    assert versions == [True, True, False]
+    assert hosts.sh(1, "ls /var/backups/batchyard | grep -c '[.]db'") == "1"
+    hosts.sh(2, f"rm -r {dropin} && systemctl daemon-reload")
+    hosts.play("upgrade", runtime_wheel=wheel)
+    hosts.variables["runtime_wheel"] = wheel
+    assert releases(hosts, 1) == releases(hosts, 2) == ["99.0.0"]
+    assert len(releases(hosts, 3)) == 2
+
+    before = keys(hosts)
+    hosts.play("rotate_certificates")
+    assert not before & keys(hosts)
+
+    born = hosts.sh(1, "systemctl show --value -p InvocationID batchyard-dispatcher")
+    hosts.sh(1, "systemctl reboot", fails=None)
+    ask = "systemctl show --value -p InvocationID batchyard-dispatcher"
+    until(lambda: re.fullmatch(f"(?!{born})[0-9a-f]{{32}}", hosts.sh(1, ask, fails=None)), "host1 to boot")
+    hosts.until(1, "sinfo -hN -o %t", "idle\nmix")
+    assert job.finish() == ["COMPLETED"]
+
+
+def test_limit_to_one_host_keeps_the_other_nodes_and_drops_the_old_release(hosts):
+    before = hosts.sh(1, "sinfo -hN -o '%N %c %m'")
+    hosts.variables["manifest_file"] = manifest(hosts, timeouts={"node": 12})
+    output = hosts.play("site", "--limit=host3")
+    assert re.findall(r"^(host\d) +: ok", output, re.MULTILINE) == ["host3"]
+    assert "A job ran on host3." in output
+    assert hosts.sh(1, "sinfo -hN -o '%N %c %m'") == before
+    assert re.search(r"SlurmdTimeout += 12 ", hosts.sh(1, "scontrol show config"))
+    assert releases(hosts, 3) == ["99.0.0"]
+
+
+def test_a_host_cut_off_has_its_job_requeued_without_overlap_and_rejoins(hosts):
+    job = Ticker(hosts, "")
+    first, second = job.host, 5 - job.host
+    hosts.link(first, "down")
+    try:
+        hosts.until(second, f"ls ~alice | grep -x ticks.{job.id}", f"ticks.{job.id}")
+    finally:
+        hosts.link(first, "up")
+    hosts.until(1, f"sinfo -h -n host{first} -o %t", "idle")
+    hosts.until(first, "pgrep -cf ticks[.]\\|scripts/[0-9]", "0")
+    assert max(job.ticks(first)) < min(job.ticks(second))
+    job.host = second
+    assert job.finish() == ["NODE_FAIL", "COMPLETED"]
+
+
+def test_cutting_off_the_dispatcher_requeues_and_pauses_nothing(hosts):
+    job = Ticker(hosts, "-w host3")
+    hosts.link(1, "down")
+    try:
+        cut = job.ticks(3)[-1]
+        until(lambda: job.ticks(3)[-1] > cut + 15, "the job to run on past the node timeout")
+    finally:
+        hosts.link(1, "up")
+    hosts.until(1, "sinfo -hN -o %t", "idle\nmix")
+    assert job.finish() == ["COMPLETED"]
+
+
+def test_a_host_with_a_foreign_certificate_is_refused_until_it_is_certified(hosts):
+    forge = """
+from pathlib import Path
+from batchyard.transport.authority import Authority, new_key
+folder = Path("/var/lib/batchyard/tls/containers")
+trusted = (folder / "ca.crt").read_bytes()
+Authority(new_key()).issue(folder, "node", "host3")
+(folder / "ca.crt").write_bytes(trusted)
+"""
+    hosts.sh(3, "systemctl stop batchyard-containers && /opt/batchyard/current/bin/python -", input=forge)
+    hosts.sh(3, "systemctl start batchyard-containers")
+    hosts.until(3, "journalctl -qt batchyard-containers -n1 | grep -c 'cannot reach the dispatcher'", "1")
+    hosts.until(1, "sinfo -h -n host3 -o %t", "down*")
+    hosts.variables["manifest_file"] = manifest(hosts)
+    assert "A job ran on host3." in hosts.play("site", "--limit=host3")
+
+
+def test_a_restore_brings_back_history_and_the_queue_and_kills_no_job(hosts):
+    earlier, queued = Ticker(hosts, "-w host2"), submit(hosts, "--begin=now+1hour", "true")
+    history = hosts.sh(1, "sacct -anXP -S 2020-01-01 -E now -s CD,OOM -o JobID,State")
+    hosts.play("backup", backup_fetch=hosts.folder / "backups")
+    later = Ticker(hosts, "-w host3")
+    wipe = "psql -c 'DROP DATABASE batchyard WITH (FORCE)' -c 'CREATE DATABASE batchyard OWNER batchyard'"
+    hosts.sh(1, f"systemctl stop batchyard-dispatcher; cd /; runuser -u postgres -- {wipe}")
+
+    (backup,) = (hosts.folder / "backups").glob("*.db")
+    hosts.play("restore", restore_file=backup, restore_upload=True)
+    expected = f"{earlier.id} RUNNING None\n{queued} PENDING JobHeldAdmin\n{later.id} RUNNING None"
+    hosts.until(1, "squeue -hS i -o '%i %T %r'", expected)
+    assert hosts.sh(1, "sacct -anXP -S 2020-01-01 -E now -s CD,OOM -o JobID,State") == history
+    assert int(submit(hosts, "", "true")) > 100_000
+    assert earlier.finish() == later.finish() == ["COMPLETED"]
+
+
+def test_a_node_is_removed_once_idle_and_can_be_added_again(hosts):
+    job = Ticker(hosts, "-w host3")
+    without = {"manifest_file": manifest(hosts, "host2"), "remove": "host3"}
+    assert "still have jobs" in hosts.play("remove_nodes", fails=True, drain_seconds=0, **without)
+    assert job.finish() == ["COMPLETED"]
+    hosts.play("remove_nodes", **without)
+    assert hosts.sh(1, "sinfo -hN -o %N") == "host2"
+    assert hosts.sh(3, "pgrep -f 'batchyar[d]'; find /opt/batchyard /usr/local/bin /var/lib/batchyard ! -type d") == ""
+    assert "A job ran on host3." in hosts.play("add_nodes", add="host3", manifest_file=manifest(hosts))
+
+
+def test_a_rebooted_node_has_its_job_requeued(hosts):
+    job = Ticker(hosts, "-w host3")
+    hosts.sh(3, "systemctl reboot", fails=None)
+    hosts.until(1, f"sacct -nXPD -o State -j {job.id} | tail -n +2", "RUNNING")
+    assert "has jobs" in hosts.play("uninstall", fails=True)
+    assert job.finish()[-1] == "COMPLETED"
+
+
+def test_uninstalling_keeps_the_data(hosts):
+    hosts.play("uninstall")
+    for host in 1, 2, 3:
+        assert hosts.sh(host, "pgrep -f 'batchyar[d][.]'; find /opt/batchyard /usr/local/bin ! -type d") == ""
+    assert int(hosts.sh(1, "cd /; runuser -u postgres -- psql batchyard -Atc 'SELECT count(*) FROM jobs'")) > 10
