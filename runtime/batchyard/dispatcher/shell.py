@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from batchyard.dispatcher.accounting import Accounting
 from batchyard.dispatcher.core import events
 from batchyard.dispatcher.core.events import Asked, Event, Instruction
 from batchyard.dispatcher.core.machine import Core
@@ -61,6 +62,7 @@ class Shell:
     ) -> None:
         self._engine = engine
         self._usage = Databases(engine)
+        self._accounting = Accounting(engine, self._usage)
         self._epoch = epoch
         self._manifest = manifest
         self._read_manifest = read_manifest
@@ -200,6 +202,8 @@ class Shell:
                         welcomed.append(instruction.to.node)
                 case events.RunProgram():
                     self._programs.run(instruction)
+                case events.ReplyFromAccounting():
+                    self._spawn(self._account(instruction))
                 case _:
                     self._spawn(self._look_up(instruction))
         for node in welcomed:
@@ -210,6 +214,9 @@ class Shell:
         for operation in operations:
             await self._fanout.settled(operation)
         self.peers.answer(call, reply)
+
+    async def _account(self, instruction: events.ReplyFromAccounting) -> None:
+        self.peers.answer(instruction.call, await self._accounting.answer(instruction.request))
 
     async def _look_up(
         self, instruction: events.ReplyFromStore | events.Recall | events.ReadManifest

@@ -17,7 +17,14 @@ _ALWAYS_PATIENT = (
     requests.Attend,
     requests.Relinquish,
 )
-_READS = (requests.GetJobs, requests.GetHistory, requests.GetScript, requests.GetStep, requests.GetCluster)
+_READS = (
+    requests.GetJobs,
+    requests.GetHistory,
+    requests.GetScript,
+    requests.GetStep,
+    requests.GetCluster,
+    requests.GetStatements,
+)
 
 
 def is_patient(request: Request[Any]) -> bool:

@@ -55,6 +55,10 @@ class Directory:
     async def group_id(self, name: str) -> int | None:
         return await self._id(grp.getgrnam, name)
 
+    async def full_name(self, name: str) -> str:
+        user = await self._ask(pwd.getpwnam, name)
+        return str(user.pw_gecos).partition(",")[0] if user else ""
+
     async def shell(self, uid: int) -> str:
         user = await self._ask(pwd.getpwuid, uid)
         return (user and user.pw_shell) or "/bin/sh"

@@ -6,7 +6,19 @@ import shlex
 import sys
 from pathlib import Path
 
-COMMAND_NAMES = ("sbatch", "srun", "salloc", "squeue", "sinfo", "scancel", "scontrol", "sacct", "sstat")
+COMMAND_NAMES = (
+    "sbatch",
+    "srun",
+    "salloc",
+    "squeue",
+    "sinfo",
+    "scancel",
+    "scontrol",
+    "sacct",
+    "sstat",
+    "sacctmgr",
+    "sreport",
+)
 _MAX_SHEBANG_PATH = 120
 
 

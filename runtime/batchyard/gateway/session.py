@@ -160,6 +160,9 @@ class CommandSession:
     async def group_id(self, name: str) -> int | None:
         return await self._services.directory.group_id(name)
 
+    async def full_name(self, user: str) -> str:
+        return await self._services.directory.full_name(user)
+
     async def host_address(self) -> str:
         if not self._services.upstream.local_host:
             await self._describe()

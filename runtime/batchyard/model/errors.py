@@ -16,6 +16,7 @@ class ErrorCode(StrEnum):
     INVALID_NODE = auto()
     INVALID_NODE_STATE = auto()
     INVALID_NODE_COUNT = auto()
+    INVALID_ACCOUNTING = auto()
     INVALID_QOS = auto()
     INVALID_GRES = auto()
     INVALID_ARRAY = auto()

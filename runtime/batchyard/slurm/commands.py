@@ -1,5 +1,6 @@
 """The commands, by the name under which the thin client is called."""
 
+from batchyard.slurm.accounting import sacctmgr, sreport
 from batchyard.slurm.control import scancel, scontrol
 from batchyard.slurm.interactive import salloc, srun
 from batchyard.slurm.reports import sacct, sinfo, squeue, sstat
@@ -16,4 +17,6 @@ COMMANDS: dict[str, Command] = {
     "sinfo": sinfo.run,
     "sacct": sacct.run,
     "sstat": sstat.run,
+    "sacctmgr": sacctmgr.run,
+    "sreport": sreport.run,
 }

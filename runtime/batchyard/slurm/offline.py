@@ -19,7 +19,8 @@ from batchyard.store import reader
 from batchyard.store.database import StoreError, UnusableStore
 from batchyard.store.usage.book import imported_runs, open_book
 from batchyard.store.usage.database import Databases
-from batchyard.transport.requests import GetHistory, Jobs, Request
+from batchyard.store.usage.statements import statements
+from batchyard.transport.requests import GetHistory, GetStatements, Jobs, Request
 
 
 class OfflineSession:
@@ -56,6 +57,10 @@ class OfflineSession:
     async def group_id(self, name: str) -> int | None:
         return _number(grp.getgrnam, name)
 
+    async def full_name(self, user: str) -> str:
+        entry = _entry(pwd.getpwnam, user)
+        return str(entry.pw_gecos).partition(",")[0] if entry else ""
+
 
 def _entry(look_up: Callable[[Any], Any], key: int | str) -> Any:
     try:
@@ -70,6 +75,9 @@ def _number(look_up: Callable[[str], Any], name: str) -> int | None:
 
 
 def _answer(databases: Databases, request: Request[Any]) -> Any:
+    if isinstance(request, GetStatements):
+        with open_book(databases) as book:
+            return statements(book, request.query)
     if isinstance(request, GetHistory):
         period, store = (request.filter, request.since, request.until), request.own and databases.store()
         jobs, steps = (

@@ -109,6 +109,9 @@ class Session(Protocol):
 
     async def group_id(self, name: str) -> int | None: ...
 
+    async def full_name(self, user: str) -> str:
+        """Empty if the directory has none."""
+
     async def measure(self, grant: StepGrant) -> dict[str, tuple[Usage, tuple[int, ...]]]:
         """A running step's usage and pids, from each of its nodes that answers."""
 

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.msgpack import Decoder
 
+from batchyard.model.accounts import Association, Roster, WCKey
 from batchyard.model.filters import JobFilter, RefSet
 from batchyard.model.job import Job, JobState, Script
 from batchyard.model.node import Node
@@ -52,7 +53,16 @@ def load(engine: sa.Engine, epoch: int) -> Snapshot:
             [Decoder(Node).decode(row.record) for row in run(sa.select(schema.nodes))],
             [Decoder(Receipt).decode(row.record) for row in run(receipts)],
             {row.kind: row.state for row in run(sa.select(schema.plugin_states))}.get("switch"),
+            roster(connection),
         )
+
+
+def roster(connection: sa.Connection) -> Roster:
+    rows, keys = (
+        connection.scalars(sa.select(table.c.record).order_by(table.c.id)).all()
+        for table in (schema.associations, schema.wckeys)
+    )
+    return Roster([*map(Decoder(Association).decode, rows)], [*map(Decoder(WCKey).decode, keys)]).with_root()
 
 
 def history(

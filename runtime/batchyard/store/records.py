@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from batchyard.model.accounts import Association, Roster, WCKey
 from batchyard.model.job import Job, Script
 from batchyard.model.node import Node
 from batchyard.model.record import Record
@@ -43,6 +44,8 @@ class Changes:
     nodes: dict[str, Node] = field(default_factory=dict)
     removed_nodes: list[str] = field(default_factory=list)
     node_events: list[NodeEvent] = field(default_factory=list)
+    associations: dict[int, Association] = field(default_factory=dict)
+    wckeys: dict[int, WCKey] = field(default_factory=dict)
     receipts: list[Receipt] = field(default_factory=list)
     expired_receipt: int = 0
     """The highest serial to delete."""
@@ -61,3 +64,4 @@ class Snapshot:
     nodes: list[Node] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
     switch_state: bytes | None = None
+    roster: Roster = field(default_factory=lambda: Roster().with_root())

@@ -120,6 +120,21 @@ receipts = Table(
 )
 """Replies to recent requests that changed something, so that a retry has no second effect."""
 
+associations = Table(
+    "associations",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("record", LargeBinary, nullable=False),
+)
+"""The account tree, and its users."""
+
+wckeys = Table(
+    "wckeys",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("record", LargeBinary, nullable=False),
+)
+
 plugin_states = Table(
     "plugin_states",
     metadata,

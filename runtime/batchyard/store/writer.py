@@ -76,6 +76,8 @@ class Writer:
             (drop[schema.nodes], [(name,) for name in changes.removed_nodes]),
             (put[schema.nodes], [(name, _encode(node)) for name, node in changes.nodes.items()]),
             (self._log, [msgspec.structs.astuple(event) for event in changes.node_events]),
+            (put[schema.associations], [(id, _encode(row)) for id, row in changes.associations.items()]),
+            (put[schema.wckeys], [(id, _encode(key)) for id, key in changes.wckeys.items()]),
             (put[schema.receipts], [(receipt.serial, _encode(receipt)) for receipt in changes.receipts]),
             (self._expire, [(changes.expired_receipt,)] if changes.expired_receipt else []),
             (put[schema.plugin_states], [] if switch_state is None else [("switch", switch_state)]),

@@ -7,6 +7,7 @@ from typing import Generic, Literal, TypeVar, get_args
 
 import msgspec
 
+from batchyard.model.accounts import Amendment, Edit
 from batchyard.model.errors import ErrorCode
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobChange, JobRef, JobSpec, Script
@@ -14,6 +15,7 @@ from batchyard.model.manifest import BatchCluster
 from batchyard.model.node import Address, Node
 from batchyard.model.process import Identity
 from batchyard.model.record import Count, Record, SignalNumber, Text, Timestamp
+from batchyard.model.statements import Statement, StatementQuery
 from batchyard.model.step import Step, StepSpec, TaskLaunch
 from batchyard.model.summary import Summary
 
@@ -270,10 +272,32 @@ class Quiesce(Request[Done], frozen=True):
     """
 
 
+class ChangeAccounts(Request[Amendment], frozen=True):
+    edit: Edit
+    test_only: bool = False
+    """Say what it would do, and do nothing."""
+
+
+class GetStatements(Request[list[Statement]], frozen=True):
+    """Accounts and usage, up to the present."""
+
+    query: StatementQuery
+
+
+class RunRollup(Request[Done], frozen=True):
+    """Replies once `batchyard rollup --once` has ended. Paths are those of the dispatcher's host."""
+
+    since: Timestamp = 0
+    until: Timestamp = 0
+    archive: Text = ""
+    keep_days: Count = 0
+    load: Text = ""
+
+
 AnyRequest = (
     Submit | GetJobs | GetHistory | GetScript | WaitReady | WaitEnded | Cancel | Signal | CancelStep | Hold
     | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | SetNodes
-    | Evacuate | Reconfigure | Quiesce | Watch
+    | Evacuate | Reconfigure | Quiesce | Watch | ChangeAccounts | GetStatements | RunRollup
 )  # fmt: skip
 
 

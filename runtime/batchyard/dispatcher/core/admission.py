@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import dependencies, mail, scheduling
+from batchyard.dispatcher.core import accounts, dependencies, mail, scheduling
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.family import Family
@@ -77,7 +77,7 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
         require_administrator(state, call, "give a negative nice value")
     if not spec.workdir.startswith("/"):
         raise RequestError(ErrorCode.INVALID_REQUEST, "the working directory must be an absolute path")
-    spec = complete(state, spec, batch=script is not None)
+    spec = complete(state, accounts.with_defaults(state, call.caller.user, spec), batch=script is not None)
     if spec.deadline and max(int(state.now), spec.begin) + 60 * (spec.time_limit or 0) > spec.deadline:
         raise RequestError(ErrorCode.INVALID_TIME_LIMIT, "the job could not end by its deadline")
     return spec

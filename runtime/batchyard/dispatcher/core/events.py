@@ -7,7 +7,7 @@ from batchyard.model.job import Job
 from batchyard.model.manifest import BatchCluster
 from batchyard.model.process import Identity
 from batchyard.transport.orders import FromNode, Lease, Order, Refused, Welcome
-from batchyard.transport.requests import AnyRequest, Failure, GetHistory, Jobs
+from batchyard.transport.requests import AnyRequest, Failure, GetHistory, GetStatements, Jobs, RunRollup
 from batchyard.transport.tls import Peer
 
 
@@ -78,6 +78,12 @@ class ReplyFromStore:
 
 
 @dataclass(slots=True)
+class ReplyFromAccounting:
+    call: Asked
+    request: GetStatements | RunRollup
+
+
+@dataclass(slots=True)
 class Recall:
     """Ask again, with these jobs' history."""
 
@@ -116,7 +122,9 @@ class RunProgram:
     environment: dict[str, str] = field(default_factory=dict)
 
 
-Instruction = Reply | ReplyFromStore | Recall | ReadManifest | Send | Respond | RunProgram
+Instruction = (
+    Reply | ReplyFromStore | ReplyFromAccounting | Recall | ReadManifest | Send | Respond | RunProgram
+)
 
 
 class Wait(Exception):
@@ -129,5 +137,5 @@ class Wait(Exception):
 class Refer(Exception):
     """Hands a request, which must have changed nothing, to the shell."""
 
-    def __init__(self, instruction: ReplyFromStore | Recall | ReadManifest) -> None:
+    def __init__(self, instruction: ReplyFromStore | ReplyFromAccounting | Recall | ReadManifest) -> None:
         self.instruction = instruction

@@ -8,6 +8,7 @@ import msgspec
 
 from batchyard.dispatcher.core import (
     access,
+    accounts,
     admission,
     deadlines,
     events,
@@ -53,6 +54,7 @@ _HANDLERS: dict[type[AnyRequest], tuple[Callable[[State, Asked, Any], object], _
     requests.WaitReady: (queries.wait_ready, _Kind.PUBLIC),
     requests.WaitEnded: (queries.wait_ended, _Kind.PUBLIC),
     requests.Watch: (queries.watch, _Kind.PUBLIC),
+    requests.GetStatements: (accounts.get_statements, _Kind.PUBLIC),
     requests.GetScript: (queries.get_script, _Kind.PRIVATE),
     requests.GetStep: (step_requests.get, _Kind.PRIVATE),
     requests.Attend: (step_requests.attend, _Kind.PRIVATE),
@@ -61,6 +63,8 @@ _HANDLERS: dict[type[AnyRequest], tuple[Callable[[State, Asked, Any], object], _
     requests.Quiesce: (job_requests.quiesce, _Kind.REPEATABLE),
     requests.Evacuate: (nodes.evacuate, _Kind.REPEATABLE),
     requests.Reconfigure: (nodes.reconfigure, _Kind.REPEATABLE),
+    requests.RunRollup: (accounts.run_rollup, _Kind.REPEATABLE),
+    requests.ChangeAccounts: (accounts.change, _Kind.ONCE),
     requests.Submit: (admission.submit, _Kind.ONCE),
     requests.Cancel: (job_requests.cancel, _Kind.ONCE),
     requests.Hold: (job_requests.hold, _Kind.ONCE),

@@ -9,6 +9,7 @@ from batchyard.dispatcher.core.family import Family
 from batchyard.dispatcher.core.newsfeed import NEWS, Newsfeed
 from batchyard.dispatcher.core.timers import Timers
 from batchyard.model import indexes
+from batchyard.model.accounts import Directory
 from batchyard.model.indexes import Indexes
 from batchyard.model.job import Job, JobState, Reason
 from batchyard.model.manifest import BatchCluster, Partition
@@ -65,6 +66,7 @@ class State:
         """The sum of the ticks. Liveness goes by this, so that no clock step or pause ends a job."""
         self.store_problem = ""
         self.quiescing = False
+        self.directory = Directory(snapshot.roster)
 
         self.jobs: dict[int, Job] = {}
         self.queue: dict[int, Job] = {}

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import admission, dependencies, lifecycle, selection
+from batchyard.dispatcher.core import accounts, admission, dependencies, lifecycle, selection
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.fit import requested
@@ -48,6 +48,8 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
         spec = admission.complete(
             state, _pending_spec(replace(spec, hold=job.hold is not None), change), batch=job.batch
         )
+    if change.account is not None or change.wckey is not None:
+        spec = accounts.with_defaults(state, job.owner.user, spec)
     if change.dependency:
         dependencies.check(state, change.dependency, call.history)
         dependencies.check_acyclic(state, job, change.dependency)

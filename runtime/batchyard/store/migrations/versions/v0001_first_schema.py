@@ -65,4 +65,6 @@ def upgrade() -> None:
         *_columns(sa.Integer, "cpus gpus"),
     )
     op.create_table("receipts", *_keys(sa.BigInteger, "serial"), *_columns(sa.LargeBinary, "record"))
+    for table in "associations", "wckeys":
+        op.create_table(table, *_keys(sa.BigInteger, "id"), *_columns(sa.LargeBinary, "record"))
     op.create_table("plugin_states", *_keys(sa.String(32), "kind"), *_columns(sa.LargeBinary, "state"))

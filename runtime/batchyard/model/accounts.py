@@ -1,0 +1,213 @@
+"""Accounts, the users who may charge them, and workload keys.
+
+A user exists while it has an association. Rows are only ever marked as deleted, so that past usage keeps its
+place in the tree.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import msgspec
+
+from batchyard.model.record import Record, Text
+from batchyard.model.usage import ROOT
+
+MAX_NAMES = 100_000
+"""In one list, and the most associations or keys that one edit may add."""
+Names = Annotated[tuple[Text, ...], msgspec.Meta(max_length=MAX_NAMES)]
+
+
+class Association(Record, frozen=True):
+    id: int
+    account: str
+    user: str = ""
+    """Empty in an account's own, which alone has a parent, a description and an organization."""
+    parent: str = ""
+    description: str = ""
+    organization: str = ""
+    partition: str = ""
+    """Only in those imported from Slurm."""
+    default: bool = False
+    deleted: bool = False
+
+
+class WCKey(Record, frozen=True):
+    id: int
+    name: str
+    user: str
+    default: bool = False
+    deleted: bool = False
+
+
+class Roster(Record, frozen=True):
+    associations: list[Association] = []
+    wckeys: list[WCKey] = []
+
+    def with_root(self) -> "Roster":
+        """The store has no rows for root until they are changed."""
+        first = (
+            Association(1, ROOT, description="default root account", organization=ROOT),
+            Association(2, ROOT, ROOT, default=True),
+        )
+        rows = {row.id: row for row in (*first, *self.associations)}
+        return Roster(list(rows.values()), self.wckeys)
+
+
+class Tree:
+    """An account whose parent is unknown hangs beneath root."""
+
+    def __init__(self, associations: Iterable[Association], undeclared: Iterable[str] = ()) -> None:
+        parents = dict.fromkeys(undeclared, ROOT)
+        parents |= {row.account: row.parent for row in associations if not row.user}
+        parents.pop(ROOT, None)
+        self.children: dict[str, list[str]] = {}
+        for account, parent in sorted(parents.items()):
+            self.children.setdefault(parent if parent in parents else ROOT, []).append(account)
+
+    def walk(self, top: str = ROOT) -> Iterator[tuple[str, int]]:
+        """Each account before those beneath it, with its depth."""
+        waiting, seen = [(top, 0)], set()
+        while waiting:
+            account, depth = waiting.pop()
+            if account not in seen:
+                seen.add(account)
+                yield account, depth
+                waiting += ((child, depth + 1) for child in reversed(self.children.get(account, ())))
+
+    def within(self, tops: Iterable[str]) -> set[str]:
+        found: set[str] = set()
+        for top in tops:
+            if top not in found:
+                found.update(account for account, _ in self.walk(top))
+        return found
+
+
+class Selection(Record, frozen=True):
+    """Each list that is not empty narrows it."""
+
+    accounts: Names = ()
+    users: Names = ()
+    wckeys: Names = ()
+    parents: Names = ()
+    descriptions: Names = ()
+    organizations: Names = ()
+    default_accounts: Names = ()
+    default_wckeys: Names = ()
+
+
+class AddAccounts(Record, frozen=True, tag=True):
+    names: Names
+    parent: Text = ROOT
+    description: Text = ""
+    organization: Text = ""
+
+
+class AddUsers(Record, frozen=True, tag=True):
+    names: Names
+    accounts: Names = ()
+    wckeys: Names = ()
+    default_account: Text = ""
+    default_wckey: Text = ""
+
+
+class ModifyAccounts(Record, frozen=True, tag=True):
+    """An empty field stays as it is."""
+
+    selection: Selection
+    parent: Text = ""
+    description: Text = ""
+    organization: Text = ""
+
+
+class ModifyUsers(Record, frozen=True, tag=True):
+    selection: Selection
+    default_account: Text = ""
+    default_wckey: Text = ""
+    new_name: Text = ""
+
+
+class DeleteAccounts(Record, frozen=True, tag=True):
+    """With all that is beneath them."""
+
+    selection: Selection
+
+
+class DeleteUsers(Record, frozen=True, tag=True):
+    """If the selection names accounts or keys, only those of theirs."""
+
+    selection: Selection
+
+
+Edit = AddAccounts | AddUsers | ModifyAccounts | ModifyUsers | DeleteAccounts | DeleteUsers
+
+
+class Amendment(Record, frozen=True):
+    """What an edit did."""
+
+    rows: Roster = Roster()
+    """As they are now."""
+    users: list[str] = []
+    """Those that were added, modified or deleted as a whole."""
+    former_parents: dict[str, str] = {}
+
+
+class Directory:
+    """A roster, indexed. The user "" holds the accounts' own associations."""
+
+    def __init__(self, roster: Roster) -> None:
+        self.associations: dict[str, dict[str, Association]] = {}
+        self.wckeys: dict[str, dict[str, WCKey]] = {}
+        self.last_association = self.last_wckey = 0
+        self.update(roster)
+
+    def update(self, roster: Roster) -> None:
+        for row in roster.associations:
+            self.associations.setdefault(row.user, {})[row.account] = row
+            self.last_association = max(self.last_association, row.id)
+        for key in roster.wckeys:
+            self.wckeys.setdefault(key.user, {})[key.name] = key
+            self.last_wckey = max(self.last_wckey, key.id)
+
+    def has(self, account: str, user: str = "") -> bool:
+        row = self.associations.get(user, {}).get(account)
+        return row is not None and not row.deleted
+
+    def associations_of(self, user: str) -> list[Association]:
+        return [row for row in self.associations.get(user, {}).values() if not row.deleted]
+
+    def wckeys_of(self, user: str) -> list[WCKey]:
+        return [key for key in self.wckeys.get(user, {}).values() if not key.deleted]
+
+    def default_account(self, user: str) -> str:
+        return next((row.account for row in self.associations_of(user) if row.default), "")
+
+    def default_wckey(self, user: str) -> str:
+        return next((key.name for key in self.wckeys_of(user) if key.default), "")
+
+    def accounts(self, wanted: Selection) -> list[Association]:
+        rows = self.associations_of("")
+        for field, values in (
+            ("account", wanted.accounts),
+            ("parent", wanted.parents),
+            ("description", wanted.descriptions),
+            ("organization", wanted.organizations),
+        ):
+            if among := set(values):
+                rows = [row for row in rows if getattr(row, field) in among]
+        return sorted(rows, key=lambda row: row.account)
+
+    def users(self, wanted: Selection) -> list[str]:
+        names = [
+            name for name in set(wanted.users or self.associations) if name and self.associations_of(name)
+        ]
+        if among := set(wanted.accounts):
+            names = [
+                name for name in names if any(row.account in among for row in self.associations_of(name))
+            ]
+        if among := set(wanted.wckeys):
+            names = [name for name in names if any(key.name in among for key in self.wckeys_of(name))]
+        if among := set(wanted.default_accounts):
+            names = [name for name in names if self.default_account(name) in among]
+        if among := set(wanted.default_wckeys):
+            names = [name for name in names if self.default_wckey(name) in among]
+        return sorted(names)

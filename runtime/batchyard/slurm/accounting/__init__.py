@@ -1,0 +1,1 @@
+"""sacctmgr and sreport."""

@@ -1,0 +1,66 @@
+"""The `Key=value` words of sacctmgr and sreport. Keys may be abbreviated, in any case."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from batchyard.slurm.control.words import keyword
+from batchyard.slurm.session import CommandError, Session
+from batchyard.slurm.times import parse_time
+
+_TERM = re.compile(r"([^=]*?)([-+]?)=(.*)", re.DOTALL)
+
+
+class Terms:
+    """Values by their key's whole name, in lower case. A flag is there with no value."""
+
+    def __init__(
+        self,
+        words: Iterable[str],
+        keys: str,
+        flags: str = "",
+        *,
+        bare: str = "",
+        refused: Mapping[str, str] | None = None,
+        unknown: str = "Unknown condition",
+    ) -> None:
+        """`keys` and `flags` are names as `keyword` takes them. A word that is neither is a value of `bare`.
+
+        `refused` has lists of such names, each with the reason.
+        """
+        self._values: dict[str, list[str]] = {}
+        for word in words:
+            term = _TERM.fullmatch(word)
+            name, operator, value = term.groups() if term else (word, "", "")
+            key = keyword(name, (keys if term else flags).split())
+            for names, reason in () if key else (refused or {}).items():
+                if keyword(name, names.split()) and (term or not bare or name.lower().startswith("with")):
+                    raise CommandError(f" {name} is not supported: {reason}")
+            if key is None and bare and not term:
+                key, value = bare, word
+            if key is None or operator:
+                raise CommandError(f" {unknown}: {word}")
+            self._values.setdefault(key, []).append(value.strip("\"'"))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._values
+
+    def text(self, key: str) -> str:
+        return self._values.get(key, [""])[-1]
+
+    def list(self, *keys: str, lower: bool = False) -> tuple[str, ...]:
+        values = ",".join(value for key in keys for value in self._values.get(key, ()))
+        items = (item.strip(" \"'") for item in (values.lower() if lower else values).split(","))
+        return tuple(filter(None, items))
+
+
+def moment(session: Session, text: str) -> int:
+    try:
+        return parse_time(text, session.environment, past=True)
+    except ValueError as error:
+        raise CommandError(f"Invalid time specification: {error}") from None
+
+
+def number(key: str, text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise CommandError(f" {key} must be a whole number below 1000000000, which '{text}' is not")
+    return int(text)
