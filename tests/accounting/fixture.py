@@ -109,14 +109,19 @@ def slurm_figures(source, period):
         query = "SELECT id_assoc, acct, user, `partition` FROM peer_assoc_table"
         owners = {
             "assoc": {n: ("associations", *key) for n, *key in run(query)},
-            "wckey": {n: ("wckeys", *key) for n, *key in run("SELECT id_wckey, wckey_name, user FROM peer_wckey_table")},
+            "wckey": {
+                n: ("wckeys", *key)
+                for n, *key in run("SELECT id_wckey, wckey_name, user FROM peer_wckey_table")
+            },
         }
         for owner, keys in owners.items():
             query = f"SELECT time_start, id, id_tres, alloc_secs FROM peer_{owner}_usage_{period}_table"
             for start, number, kind, seconds in run(query + " WHERE alloc_secs > 0"):
                 figures.setdefault(start, {})[keys[number], tres[kind]] = seconds
         columns = "count, alloc_secs, down_secs, pdown_secs, idle_secs, plan_secs, over_secs"
-        for start, *use in run(f"SELECT time_start, {columns} FROM peer_usage_{period}_table WHERE id_tres = 1"):
+        for start, *use in run(
+            f"SELECT time_start, {columns} FROM peer_usage_{period}_table WHERE id_tres = 1"
+        ):
             figures.setdefault(start, {})["cluster", "cpu"] = ClusterUse(*use)
     return figures
 

@@ -10,6 +10,8 @@ from batchyard.rollup.options import DESCRIPTION, add_options, conflict, is_sing
 
 def run(options: argparse.Namespace) -> int:
     options.database = options.database or os.environ.get("BATCHYARD_DATABASE")
+    if not (options.from_sacct or options.from_batchyard or options.load):
+        options.from_slurm = options.from_slurm or os.environ.get("BATCHYARD_SLURM_DATABASE")
     if problem := conflict(options):
         print(f"batchyard: error: {problem}", file=sys.stderr)
         return 1 if is_single(options) else os.EX_CONFIG

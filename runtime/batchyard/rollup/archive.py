@@ -6,7 +6,7 @@ Usage itself is never purged, and the days before a purge are never summed again
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ Rows = list[dict[str, Any]]
 
 
 def _columns(kind: type[msgspec.Struct]) -> dict[str, Any]:
-    nested = {
+    nested: dict[str, Callable[[], Any]] = {
         "suspensions": lambda: pl.List(pl.List(pl.Int64)),
         "associations": lambda: pl.List(pl.List(pl.String)),
         "steps": lambda: pl.List(pl.Struct(_columns(RunStep))),
@@ -142,7 +142,7 @@ def _batches(items: Any) -> Iterator[Any]:
 
 
 def load(engine: sa.Engine, store: sa.Engine | None, path: Path) -> int:
-    """A file, or a folder of them. Records that are there already stay as they are. Returns how many it read."""
+    """A file, or a folder of them. Records that are there already stay. Returns how many it read."""
     files = sorted(path.glob("*.parquet")) if path.is_dir() else [path]
     if not files:
         raise RollupError(f"{path} has no archives")

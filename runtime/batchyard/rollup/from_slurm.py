@@ -108,7 +108,7 @@ def copy_slurm(cluster: Cluster, engine: sa.Engine, progress: Progress, since: i
     with reading(engine) as source:
         tables = _Tables(source, state.name)
         catalog, bookings = tables.catalog(), tables.rows("resv", ReservationRow)
-        qos = {number: name for number, name in source.execute(sa.text("SELECT id, name FROM qos_table"))}
+        qos = {row.id: row.name for row in source.execute(sa.text("SELECT id, name FROM qos_table"))}
         names = Names(catalog, qos, bookings)
         events = {_event_key(row): names.event(row) for row in tables.rows("event", EventRow)}
         reservations = {(row.id_resv, row.time_start): names.reservation(row) for row in bookings}
@@ -154,7 +154,7 @@ def _copy_blocks(cluster: Cluster, tables: _Tables, names: Names, blocks: list[i
             (row.job_db_inx, 0): names.run(row, pauses.get(row.job_db_inx, ()), steps.get(row.job_db_inx, ()))
             for row in tables.rows("job", JobRow, wanted)
         }
-        stored = {}
+        stored: dict[Key, bytes] = {}
         for ends in ranges:
             stored |= cluster.select(schema.runs, schema.runs.c.serial.between(*ends))
         cluster.put(schema.runs, runs, stored)

@@ -64,7 +64,7 @@ class Pass:
         if options.cluster and not work and not options.from_sacct:
             raise RollupError(f"there is no cluster named {options.cluster}")
         with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
-            outcomes = list(pool.map(lambda item: self._try(engine, *item[0], item[1]), work.items()))
+            outcomes = list(pool.map(lambda key: self._try(engine, key[0], key[1], work[key]), work))
         if self._bad_rows:
             log.error("%s: bad rows that were left out: %d", options.from_sacct, self._bad_rows)
         return all(outcomes) and not self._bad_rows

@@ -42,7 +42,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--since", type=_time, metavar="DATE", help="read and sum again from this time")
     add("--until", type=_time, metavar="DATE", help="sum only up to this time, and leave the marks alone")
     source = parser.add_mutually_exclusive_group().add_argument
-    source("--from-slurm", metavar="URL", help="a slurmdbd database: mysql://USER@HOST/slurm_acct_db")
+    source("--from-slurm", metavar="URL", help="slurmdbd's database (default: BATCHYARD_SLURM_DATABASE)")
     source("--from-sacct", type=Path, metavar="FILE", help="the output of `sacct -a -D -P`, perhaps as .gz")
     source("--from-batchyard", metavar="URL", help="the store of another Batchyard cluster")
     source("--load", type=Path, metavar="PATH", help="an archive, or a folder of them")

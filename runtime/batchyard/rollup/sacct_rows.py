@@ -165,9 +165,9 @@ def read_row(row: Fields, zone: tzinfo | None) -> tuple[Key, Run] | tuple[str, R
         row.get("account") or ROOT, row.get("wckey", ""), row.get("partition", ""), row.get("qos", ""),
         state, exit_code, submitted, eligible, started, ended, int(_seconds(row, "timelimit", 60) or 0) // 60,
         nodes, held if started else "", asked, cpus * _waiting_tasks(group), row.get("workdir", ""),
-        reservation_name=row.get("reservation", ""), group=row.get("group", ""), priority=_number(row, "priority"),
+        reservation_name=row.get("reservation", ""), group=row.get("group", ""),
         suspensions=((until - paused, until),) if started and paused > 0 else (),
-        seen=0 if ended else until or submitted,
+        seen=0 if ended else until or submitted, priority=_number(row, "priority"),
     )  # fmt: skip
     member = 2**24 + crc32(group.encode()) % 2**24 if group else int(task) + 1 if task else 0
     return ((family << 25) + member, submitted), run

@@ -66,7 +66,11 @@ def _limit(run: Run, text: str) -> str:
 
 
 def _cpu(seconds: Callable[[RunStep], float]) -> Getter[Run]:
-    return lambda run, view: cpu_time(sum(map(seconds, run.steps)))
+    def text(run: Run, view: View) -> str:
+        total = sum(map(seconds, run.steps))
+        return cpu_time(total) if total % 1 else duration(int(total))
+
+    return text
 
 
 _cpus = _held("cpu")
@@ -107,7 +111,7 @@ _GETTERS: dict[str, Getter[Run]] = {
     "Reserved": _of_job(lambda r, v: duration(_waited(r, v))),
     "ResvCPU": _of_job(lambda r, v: duration(_waited(r, v) * _asked("cpu")(r, v))),
     "ResvCPURAW": _of_job(lambda r, v: _waited(r, v) * _asked("cpu")(r, v)),
-    "Start": lambda r, v: v.clock(r.started) if r.started or not r.ended else "None",
+    "Start": lambda r, v: v.clock(r.started),
     "State": lambda r, v: r.state,
     "Submit": lambda r, v: v.clock(r.submitted),
     "Suspended": lambda r, v: duration(_suspended(r, v)),

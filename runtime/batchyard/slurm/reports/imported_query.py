@@ -102,5 +102,5 @@ def _with_steps(run: Run, query: Query) -> Iterator[Run]:
 
 
 def _cut(run: Run, since: int, until: int) -> Run:
-    started = min(max(run.started, since), until) if run.started else 0
-    return replace(run, started=started, ended=min(run.until, until))
+    ended = min(run.until, until)
+    return replace(run, started=max(run.started, since) if run.started else ended, ended=ended)
