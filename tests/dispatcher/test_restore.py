@@ -1,3 +1,5 @@
+from msgspec.structs import replace
+
 from batchyard.model import indexes
 from batchyard.model.job import ArraySpec
 from batchyard.store.backup import back_up, restore
@@ -36,3 +38,19 @@ def test_a_restore_kills_no_running_job_and_runs_none_again(world, tmp_path):
     assert world.ask(requests.GetStep(unknown, 0, step.id)).step.busy_nodes == ("n1", "n2")
     world.finish(unknown, 256)
     assert [row.state for row in world.rows(unknown)] == ["FAILED"]
+
+
+def test_a_restore_keeps_the_jobs_of_nodes_that_were_added_after_the_backup(world, tmp_path):
+    back_up(world.engine, tmp_path / "backup")
+    larger = replace(world.manifest.spec.node_sets[0], replicas=len(world.nodes) + 1)
+    world.manifest = replace(world.manifest, spec=replace(world.manifest.spec, node_sets=(larger,)))
+    world.restart()
+    world.link_all()
+    job = world.submit(min_nodes=len(world.nodes))
+
+    resign(world.engine, world.epoch)
+    restore(world.engine, tmp_path / "backup")
+    world.restart()
+    world.link_all()
+    assert world.shown(job) == "RUNNING"
+    assert len(world.state.jobs[job].busy_nodes) == larger.replicas

@@ -37,7 +37,10 @@ def restore(state: State, snapshot: Snapshot) -> None:
         for share in job.allocation + job.dropped:
             if share.node in busy:
                 state.occupants[share.node][job.id] = share
+    stored, from_backup = set(state.nodes), any(node.restored for node in state.nodes.values())
     nodes.apply_manifest(state, state.manifest)
+    for name in state.nodes.keys() - stored:
+        state.nodes[name].restored = from_backup  # added since the backup, it may be running jobs too
     for job in list(state.queue.values()):
         _resume(state, job)
 
