@@ -18,7 +18,7 @@ def show_status(folder: ClusterFolder) -> int:
     """Returns 0 only if the cluster answers."""
     pids = {pid_file.name: pid_file.live_pid() for pid_file in PidFile.all_in(folder.run)}
     # A socket may outlast its cluster, and pids may be hidden from this user.
-    patience = _ANSWER_SECONDS if any(pids.values()) else 1
+    patience = _ANSWER_SECONDS if any(pids.values()) or (folder.socket.exists() and not folder.founded) else 1
     components = [("COMPONENT", "PID")]
     components += [(name, str(pids.get(name) or "not running")) for name in SERVICES]
     try:
@@ -37,7 +37,9 @@ def show_status(folder: ClusterFolder) -> int:
         counts[job.shown_state] += job.task_count
     spec = cluster.manifest.spec
     print(f"Cluster {cluster.manifest.metadata.name} is up in {folder.path}.")
-    print("", _table(components), "", _table(nodes), "", sep="\n")
+    if folder.founded:  # otherwise its daemons are systemd's, and may be on other hosts
+        print("", _table(components), sep="\n")
+    print("", _table(nodes), "", sep="\n")
     print(f"Plugins: scheduler {spec.scheduler.plugin}, switch {spec.switch.plugin}")
     print("Jobs:", ", ".join(f"{count} {state.lower()}" for state, count in counts.items()))
     if cluster.store_problem:
