@@ -93,10 +93,12 @@ def main() -> None:
         measure(side, workloads, options.scale, options.repeat) if options.side in (side, None) else {}
         for side in SIDES
     )
+    print_table(rows(options.scale), slurm, ours)
+
+
+def print_table(wanted: list[Row], slurm: Figures, ours: Figures) -> None:
     table = [["Workload", "Slurm", "Batchyard", "Speed-up", "Target", "Result"]]
-    table += [
-        r.cells(slurm.get(r.key), ours.get(r.key)) for r in rows(options.scale) if r.key in slurm | ours
-    ]
+    table += [r.cells(slurm.get(r.key), ours.get(r.key)) for r in wanted if r.key in slurm | ours]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])
     cpus = len(os.sched_getaffinity(0))

@@ -37,7 +37,11 @@ from batchyard.cli.main import main
 from batchyard.rollup.cluster import Cluster
 
 table, insert = sys.argv.pop(1), Cluster.insert
-Cluster.insert = lambda self, into, rows: (insert(self, into, rows), into.name == table and os.kill(os.getpid(), 9))
+def insert_and_die(self, into, rows):
+    insert(self, into, rows)
+    if into.name == table:
+        os.kill(os.getpid(), 9)
+Cluster.insert = insert_and_die
 main()
 """
 

@@ -131,7 +131,8 @@ def test_fields_may_be_given_or_be_xdmods(parse):
 
 def test_elapsed_tells_which_of_a_repeated_hour_is_meant_and_how_long_a_job_was_suspended(parse):
     def row(number, elapsed):
-        return f"{number}|x|ann|a|COMPLETED|2025-10-26T01:00:00|2025-10-26T01:30:00|2025-10-26T02:30:00|{elapsed}|cpu=1\n"
+        times = "2025-10-26T01:00:00|2025-10-26T01:30:00|2025-10-26T02:30:00"
+        return f"{number}|x|ann|a|COMPLETED|{times}|{elapsed}|cpu=1\n"
 
     runs = parse(f"{HEADER}\n{row(1, '01:00:00')}{row(2, '02:00:00')}{row(3, '00:50:00')}")
     assert [(run.ended - run.started, run.suspended(0, 2**33)) for run in runs] == [

@@ -83,8 +83,9 @@ def test_sacct_prints_what_slurms_did(recorded, name):
 
 def test_sacct_filters_imported_jobs(recorded):
     def ids(options):
-        period = "-S 2025-10-01 -E 2025-10-02 -nP -o jobid".split()
-        return batchyard(recorded, "sacct", *period, *options.split()).stdout.split()
+        return batchyard(
+            recorded, *f"sacct -S 2025-10-01 -E 2025-10-02 -nP -o jobid {options}".split()
+        ).stdout.split()
 
     assert ids("-u grace -X -N n1 -r gpu") == ["4"]
     assert ids("-j 3.batch") == ["3.batch"]

@@ -54,7 +54,8 @@ def histories(draw, origin):
             Run(
                 number, number, str(number), "", user, 0, 0, account, draw(st.sampled_from(["", "key"])), "",
                 "", "", "", eligible, eligible, start * ran, end * ended, 0, "n9", tres * ran, "", cpus,
-                reservation=draw(st.integers(0, 1)), suspensions=((pause, resume),) * ran * draw(st.integers(0, 1)),
+                reservation=draw(st.integers(0, 1)),
+                suspensions=((pause, resume),) * ran * draw(st.integers(0, 1)),
             )
         )  # fmt: skip
     grown = origin + draw(seconds)
@@ -191,7 +192,8 @@ def hour_of(tmp_path, runs, events):
         replace(e, started=origin + e.started, ended=e.ended and origin + e.ended) for e in capacity + events
     ]
     runs = [
-        Run(1, 1, "1", "", "ann", 0, 0, "a", "", "", "", "", "", *[origin] * 3, origin + end, 0, nodes, "cpu=4", "", 4)
+        Run(1, 1, "1", "", "ann", 0, 0, "a", "", "", "", "", "", *[origin] * 3, origin + end, 0,
+            nodes, "cpu=4", "", 4)
         for nodes, end in runs
     ]  # fmt: skip
     roll(url := f"sqlite:///{tmp_path}/usage.db", "UTC", (runs, events, []), [(origin + 3600, 0)])

@@ -28,7 +28,7 @@ def is_mysql(url: str) -> bool:
 def open_mysql(url: str) -> sa.Engine:
     try:
         parsed = sa.make_url(url).set(drivername="mysql+pymysql")
-        return sa.create_engine(parsed, pool_pre_ping=True)
+        return sa.create_engine(parsed, paramstyle="format", pool_pre_ping=True)
     except (sa.exc.ArgumentError, ValueError):
         raise UnusableStore("MariaDB's URL has the form mysql://USER:PASSWORD@HOST/DATABASE") from None
     except ImportError:
