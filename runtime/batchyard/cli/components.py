@@ -4,7 +4,7 @@ import os
 import pwd
 
 from batchyard.cli.folder import ClusterFolder
-from batchyard.cli.processes import DISPATCHER, GATEWAY, ROLLUP, module_command
+from batchyard.cli.processes import DISPATCHER, GATEWAY, PROFILES, ROLLUP, module_command
 from batchyard.model.manifest import BatchCluster
 
 _LOOPBACK = "127.0.0.1:0"
@@ -33,6 +33,7 @@ def commands(folder: ClusterFolder, manifest: BatchCluster) -> dict[str, list[st
         GATEWAY: _gateway_command(folder),
         **nodes,
         ROLLUP: rollup,
+        PROFILES: _merger_command(folder, manifest),
     }
 
 
@@ -72,6 +73,16 @@ def _gateway_command(folder: ClusterFolder) -> list[str]:
         *("--tls", folder.credentials(GATEWAY)),
         *("--dispatcher", f"@{folder.address}"),
         *(("--user", _gateway_user()) if os.geteuid() == 0 else ()),
+    )
+
+
+def _merger_command(folder: ClusterFolder, manifest: BatchCluster) -> list[str]:
+    return module_command(
+        "profiles",
+        *("--dir", manifest.spec.profiles.folder(str(folder.commands))),
+        *("--tls", folder.credentials(PROFILES)),
+        *("--dispatcher", f"@{folder.address}"),
+        *("--delay", 3),
     )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from batchyard.cli import components, processes
 from batchyard.cli.errors import LaunchError
 from batchyard.cli.folder import ClusterFolder, replace_file
-from batchyard.cli.processes import DISPATCHER, GATEWAY, SUPERVISOR, PidFile
+from batchyard.cli.processes import DISPATCHER, GATEWAY, PROFILES, SUPERVISOR, PidFile
 from batchyard.cli.this_machine import describe_this_machine
 from batchyard.gateway.install import install_commands
 from batchyard.gateway.typed import call
@@ -91,7 +91,9 @@ class Launcher:
 
     def _issue_certificates(self, manifest: BatchCluster) -> None:
         roles = dict.fromkeys(components.node_cpus(manifest), Role.NODE)
-        for name, role in (roles | {DISPATCHER: Role.DISPATCHER, GATEWAY: Role.ADMIN}).items():
+        for name, role in (
+            roles | {DISPATCHER: Role.DISPATCHER, GATEWAY: Role.ADMIN, PROFILES: Role.ADMIN}
+        ).items():
             if not (self._folder.credentials(name) / AUTHORITY_FILE).exists():
                 from batchyard.transport.authority import Authority  # slow, and seldom needed
 

@@ -5,7 +5,7 @@ import sys
 
 from batchyard.gateway.api_discovery import COMMANDS, find_folder
 
-_OFFLINE = {"sacct": "reports.sacct"}
+_OFFLINE = {"sacct": "reports.sacct", "sacctmgr": "accounting.sacctmgr", "sreport": "accounting.sreport"}
 """The commands that need only a database, and their modules."""
 
 
@@ -17,6 +17,10 @@ def main() -> int:
         from batchyard.slurm.offline import run_offline
 
         return run_offline(name, import_module(f"batchyard.slurm.{_OFFLINE[name]}").run, sys.argv[2:], url)
+    if name in ("sh5util", "seff"):
+        from batchyard.cli.profiling import cluster, commands
+
+        return commands.run(name, sys.argv[2:], cluster.ClusterView.in_folder())
     if name.startswith("s") and name.isalnum() and name != "status":
         _become(name, sys.argv[2:])
     from batchyard.cli.subcommands import run

@@ -15,7 +15,8 @@ SUPERVISOR = "supervisor"
 DISPATCHER = "dispatcher"
 GATEWAY = "gateway"
 ROLLUP = "rollup"
-SERVICES = (SUPERVISOR, DISPATCHER, GATEWAY, ROLLUP)
+PROFILES = "profiles"
+SERVICES = (SUPERVISOR, DISPATCHER, GATEWAY, ROLLUP, PROFILES)
 """Every component that is not a node."""
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36

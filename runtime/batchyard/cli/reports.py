@@ -15,6 +15,11 @@ def add_reports(parser: argparse.ArgumentParser) -> None:
     usage.add_argument("--dir", help="the cluster's folder (default: BATCHYARD_DATABASE, or that on PATH)")
     usage.add_argument("--format", choices=("html", "csv", "json"), help="default: FILE's suffix, or html")
     usage.add_argument("-o", "--output", metavar="FILE", help="default: usage.html, or - for CSV and JSON")
+    job = kinds.add_parser("job", help=_job.__doc__, description=_job.__doc__)
+    job.set_defaults(run=_job)
+    job.add_argument("job", metavar="ID|FILE", help="a job, running or not, or a profile's HDF5 file")
+    job.add_argument("--dir", help="the cluster's folder (default: that on PATH)")
+    job.add_argument("-o", "--output", metavar="FILE", help="default: job_ID.html")
 
 
 def deliver(text: str, output: str) -> None:
@@ -25,6 +30,13 @@ def deliver(text: str, output: str) -> None:
     else:
         Path(output).write_bytes(data)
         print(f"Wrote {output}", file=sys.stderr)
+
+
+def _job(options: argparse.Namespace) -> int:
+    """What a job used, why it was slow and what to request next time, as a page."""
+    from batchyard.cli.profiling.job_report import write_report
+
+    return write_report(options.job, options.dir, options.output)
 
 
 def _usage(options: argparse.Namespace) -> int:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from batchyard.containers import scratch
 from batchyard.containers.held_step import HeldStep
+from batchyard.containers.ledger import Ledger
 from batchyard.containers.pool import Pool
 from batchyard.containers.protocol import EPILOG, HOOKS, PROLOG, Ended, JobRecord, Launch, Stop
 from batchyard.containers.settings import Settings
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 class Node(Protocol):
     spool: Spool
+    ledger: Ledger
     pool: Pool
     sweeper: scratch.Sweeper
     settings: Settings
@@ -94,7 +96,10 @@ class HeldJob:
             order.credential,
             settings.host_cpus(share.cpus),
             settings.options.commands or "",
+            settings.profile(self.record.job, order.step, share),
         )
+        if launch.profile and settings.configure.profiles.merge:
+            self.node.ledger.add(self.record.job.id, self.record.job.owner, launch.profile)
         step = self.steps[number] = HeldStep(self, number, launch)
         if self._stop:
             step.order(self._stop)

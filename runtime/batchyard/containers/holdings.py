@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from batchyard.containers.held_job import HeldJob
 from batchyard.containers.held_step import HeldStep
+from batchyard.containers.ledger import Ledger
 from batchyard.containers.pool import Pool
 from batchyard.containers.protocol import HOOKS, Deliver, Stop
 from batchyard.containers.scratch import Sweeper
@@ -32,6 +33,7 @@ class Holdings:
     def __init__(self, spool: Spool, report: Callable[[Report], None]) -> None:
         self.spool = spool
         self.pool = Pool(spool)
+        self.ledger = Ledger(spool)
         self.sweeper = Sweeper()
         self.jobs: dict[tuple[int, int], HeldJob] = {}
         self.watchers: dict[StepKey, list[Callable[[], None]]] = {}

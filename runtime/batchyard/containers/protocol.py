@@ -6,8 +6,11 @@ to shepherds of its own.
 
 from typing import Literal
 
+import msgspec
+
 from batchyard.model.job import Job, JobState, Script
 from batchyard.model.manifest import Timeouts
+from batchyard.model.profile import Source
 from batchyard.model.record import Record
 from batchyard.model.step import Step, TaskLaunch
 from batchyard.plugins.container.interface import ContainerSpec
@@ -57,6 +60,15 @@ class Claim(Record, frozen=True):
     credential: bytes = b""
 
 
+class ProfilePlan(Record, frozen=True):
+    folder: str
+    """The user's own."""
+    stem: str
+    intervals: dict[Source, int]
+    gpus: dict[int, int] = msgspec.field(default_factory=dict)
+    """The node's number for each of the step's GPUs, by the minor number of its device file."""
+
+
 class Message(Record, frozen=True, tag=True):
     pass
 
@@ -73,6 +85,7 @@ class Launch(Message, frozen=True):
     cpus: tuple[int, ...] = ()
     """The step's host CPUs; none means no confinement."""
     commands: str = ""
+    profile: ProfilePlan | None = None
 
 
 class Stop(Message, frozen=True):

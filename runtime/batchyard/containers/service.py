@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from batchyard.containers.fence import Fence
 from batchyard.containers.holdings import Holdings
+from batchyard.containers.ledger import MergerPort
 from batchyard.containers.port import Port
 from batchyard.containers.protocol import VERSION
 from batchyard.containers.settings import Options, Remembered, Settings, prepare, release_plugins
@@ -92,7 +93,7 @@ class Service:
         self._fatal: ConfigurationError | None = None
         self._ticker: asyncio.TimerHandle | None = None
         self._complaint = ""
-        self._records_wanted = False
+        self._records_wanted = self._had_profiles = False
         self._link: Link[ToNode] | None = None
         self._link_closed = asyncio.Event()
         self._welcomed = self._configured = False
@@ -137,7 +138,9 @@ class Service:
                 release_plugins()
 
     async def _listen(self) -> None:
-        def greet(link: Link[Any]) -> Port | None:
+        def greet(link: Link[Any]) -> Port | MergerPort | None:
+            if link.purpose == "profiles" and link.peer.role is Role.ADMIN:
+                return MergerPort(link, self._holdings.ledger)
             return (
                 Port(link, self._holdings, self._fence.hears_dispatcher)
                 if link.purpose == "streams"
@@ -299,13 +302,18 @@ class Service:
         self._ticker = self._loop.call_later(min(timeouts.heartbeat, 0.5), self._tick)
         if self._link and now - self._last_lease > timeouts.silence:
             self._drop_link("the dispatcher has gone silent")
+        has_profiles = self._holdings.ledger.any_left(job for job, _ in self._holdings.jobs)
+        if has_profiles != self._had_profiles:
+            self._had_profiles, self._last_heartbeat = has_profiles, -math.inf
         # Timers are not exact, and a heartbeat that is a little early does no harm.
         if self._link and self._configured and now - self._last_heartbeat > timeouts.heartbeat - 0.5:
             self._last_heartbeat = now
             plugin = prepare(self._holdings.settings.plugins)
             free = _counter("/proc/meminfo", b"MemAvailable") >> 10
             self._link.send(
-                orders.Heartbeat(now, plugin, tuple(self._fence.witnesses), os.getloadavg()[0], free)
+                orders.Heartbeat(
+                    now, plugin, tuple(self._fence.witnesses), os.getloadavg()[0], free, has_profiles
+                )
             )
         self._fence.tick()
         self._holdings.tick()

@@ -2,17 +2,21 @@
 
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from batchyard.containers.protocol import VERSION, JobRecord, Plugins
+from batchyard.containers.protocol import VERSION, JobRecord, Plugins, ProfilePlan
 from batchyard.containers.shepherd.plan import SCRATCH_PREFIX
 from batchyard.containers.toolkit import toolkit
+from batchyard.hdf5.folder import NodeFile, step_label
+from batchyard.model import profile
 from batchyard.model.job import Job
 from batchyard.model.node import Address
 from batchyard.model.record import Record
+from batchyard.model.step import Step, StepShare
 from batchyard.plugins import registry
 from batchyard.plugins.container.interface import ContainerPlugin, ContainerSpec, Unavailable
 from batchyard.plugins.switch.facade import NodeSwitch
@@ -115,6 +119,24 @@ class Settings:
 
     def host_cpus(self, indexes: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(self._cpus[index] for index in indexes if index < len(self._cpus))
+
+    def profile(self, job: Job, step: Step, share: StepShare) -> ProfilePlan | None:
+        site = self.configure.profiles
+        intervals = profile.resolve(
+            site.default, site.interval_seconds, job.spec.profiling, step.spec.profiling
+        )
+        if not intervals:
+            return None
+        gpus = {}
+        for gpu in share.gpus:
+            minor = gpu
+            with suppress(OSError, IndexError):
+                if device := os.stat(self.configure.node_set.gpu_files[gpu]).st_rdev:
+                    minor = os.minor(device)
+            gpus[minor] = gpu
+        folder = os.path.join(site.folder(self.options.commands or self.options.spool), job.owner.user)
+        stem = NodeFile(job.id, step_label(step.id, job.attempt), share.node).stem
+        return ProfilePlan(folder, stem, intervals, gpus)
 
     def record(self, job: Job) -> JobRecord:
         containers, node_set = self.configure.containers, self.configure.node_set

@@ -5,6 +5,7 @@
     jobs/JOB.ATTEMPT.STEP         a Claim, and then an Ended
     scripts/JOB.ATTEMPT           the batch script, the only thing here that its user can read
     shepherds/NAME                each shepherd's socket
+    profiles/JOB_STEP_NODE        a profile that the merger has not yet taken
     plugins/NAME/                 a container plugin's own
 
 Launches are not synced: they can be lost only in a reboot, which changes the node's incarnation.

@@ -6,6 +6,8 @@ import shlex
 import sys
 from pathlib import Path
 
+_OWN_PROCESS = ("sh5util", "seff")
+"""These read the user's files, and so run all of Batchyard as the user."""
 COMMAND_NAMES = (
     "sbatch",
     "srun",
@@ -18,6 +20,7 @@ COMMAND_NAMES = (
     "sstat",
     "sacctmgr",
     "sreport",
+    *_OWN_PROCESS,
 )
 _MAX_SHEBANG_PATH = 120
 
@@ -38,7 +41,8 @@ def install_commands(bin_dir: Path, socket: Path) -> None:
             f"import sys; sys.path.insert(0, {str(library)!a}); "
             f"import thin; thin.main({name!r}, {bytes(socket.absolute())!r})"
         )
-        _draft(bin_dir / name).write_bytes(os.fsencode(_script(program)))
+        script = _own_script(name, bin_dir, socket) if name in _OWN_PROCESS else _script(program)
+        _draft(bin_dir / name).write_bytes(os.fsencode(script))
         _publish(bin_dir / name, 0o755)
 
 
@@ -47,6 +51,12 @@ def _script(program: str) -> str:
     if python == shlex.quote(python) and len(python) <= _MAX_SHEBANG_PATH:
         return f"#!{python} -IS\n{program}\n"
     return f'#!/bin/sh\nexec {shlex.join([python, "-IS", "-c", program])} "$@"\n'
+
+
+def _own_script(name: str, bin_dir: Path, socket: Path) -> str:
+    module = [sys.executable, "-EPm", "batchyard.cli.profiling"]
+    command = shlex.join([*module, name, str(bin_dir.absolute()), str(socket.absolute())])
+    return f'#!/bin/sh\nexec {command} "$@"\n'
 
 
 def _draft(path: Path) -> Path:

@@ -63,6 +63,7 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
     last_busy: int = 0
     load: float = 0.0
     free_memory: int = 0
+    has_profiles: bool = False
     allocated_cpus: int = 0
     allocated_memory: int = 0
     allocated_gpus: tuple[int, ...] = ()

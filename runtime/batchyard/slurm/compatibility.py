@@ -6,6 +6,7 @@ from pathlib import Path
 
 from batchyard.slurm.control import scancel, scontrol, update
 from batchyard.slurm.options import Option, OptionTable
+from batchyard.slurm.profile_options import SH5UTIL
 from batchyard.slurm.reports import sacct, sinfo, squeue, sstat
 from batchyard.slurm.submit.table import SALLOC, SBATCH, SRUN
 
@@ -56,6 +57,7 @@ def refreshed(page: str) -> str:
     lines += _scontrol_verbs()
     for command in squeue, sinfo, sacct, sstat:
         lines += _section(command.OPTIONS)
+    lines += _section(SH5UTIL)
     return page.partition(MARKER)[0] + MARKER + "\n" + "\n".join(lines)
 
 

@@ -22,7 +22,7 @@ _CONNECT_SECONDS = 5
 
 log = logging.getLogger(__name__)
 Incoming = TypeVar("Incoming")
-Purpose = Literal["requests", "orders", "streams", "renewal"]
+Purpose = Literal["requests", "orders", "streams", "renewal", "profiles"]
 
 
 class Hello(Record, frozen=True):

@@ -8,7 +8,7 @@ repeated without harm. A node keeps a job, and each ended step, in its spool unt
 from typing import Literal
 
 from batchyard.model.job import Job, JobState, Script
-from batchyard.model.manifest import Containers, NodeSet, Switch, Timeouts
+from batchyard.model.manifest import Containers, NodeSet, Profiles, Switch, Timeouts
 from batchyard.model.node import Address
 from batchyard.model.record import Record
 from batchyard.model.step import Step, TaskLaunch, Usage
@@ -104,6 +104,8 @@ class Heartbeat(Message, frozen=True):
     """The names in the last Witnesses that it got."""
     load: float = 0.0
     free_memory: int = 0
+    has_profiles: bool = False
+    """Ended jobs have left profiles here for the merger."""
 
 
 class Received(Message, frozen=True):
@@ -144,6 +146,7 @@ class Configure(Message, frozen=True):
     containers: Containers
     switch: Switch
     timeouts: Timeouts
+    profiles: Profiles = Profiles()
 
 
 class Witnesses(Message, frozen=True):

@@ -55,6 +55,13 @@ def ignore_signals() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
 
 
+def close_all_but(*descriptors: int) -> None:
+    """For a helper, which must not hold the shepherd's files. The standard streams stay."""
+    kept = sorted([2, *descriptors, os.sysconf("SC_OPEN_MAX")])
+    for low, high in zip(kept, kept[1:], strict=False):  # noqa: RUF007
+        os.closerange(low + 1, high)
+
+
 def fork(complaint: Complaint, work: Callable[[], None]) -> int:
     """Runs `work` in a child, which never comes back."""
     pid = os.fork()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from batchyard.containers.shepherd.children import LaunchError, ignore_signals
+from batchyard.containers.shepherd.children import LaunchError, close_all_but, ignore_signals
 from batchyard.containers.shepherd.loop import Loop
 from batchyard.containers.shepherd.task import Context, become_user, open_output
 from batchyard.containers.spool import write_all
@@ -131,9 +131,7 @@ class Pipes:
 def be_scribe(context: Context, sources: list[tuple[int, Lines, str]], dismissal: int) -> None:
     """A child that writes, as the user, the files that are labelled or that several tasks share."""
     ignore_signals()
-    kept = sorted([2, dismissal, *(descriptor for descriptor, _, _ in sources), os.sysconf("SC_OPEN_MAX")])
-    for low, high in zip(kept, kept[1:], strict=False):  # noqa: RUF007
-        os.closerange(low + 1, high)
+    close_all_but(dismissal, *(descriptor for descriptor, _, _ in sources))
     become_user(context)
     files = {path: open_output(path, context.truncate) for path in {path for _, _, path in sources}}
 

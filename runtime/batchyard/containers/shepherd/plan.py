@@ -89,7 +89,7 @@ class Plan:
         if launch.preserve_counts:
             own = {name: value for name, value in own.items() if name not in _COUNTS}
         own["SLURM_UMASK"] = f"{self.context.umask:04o}"
-        binder = Binder(launch.cpu_binding, self._launch.cpus, len(ranks), self._cpus_per_task)
+        binder = Binder(launch.cpu_binding, self._launch.cpus, len(ranks), self.cpus_per_task)
         base = self._base(self._job.id, own | binder.environment())
         gpus_per_task = step.spec.resources.gpus_per_task or self._job.spec.resources.gpus_per_task
         readers = None if launch.input_ranks is None else set(launch.input_ranks)
@@ -109,7 +109,7 @@ class Plan:
             yield task
 
     @property
-    def _cpus_per_task(self) -> int:
+    def cpus_per_task(self) -> int:
         return self._step.spec.resources.cpus_per_task or self._job.spec.resources.cpus_per_task or 1
 
     def _programs(self, launch: TaskLaunch) -> dict[int, Sequence[bytes]]:

@@ -30,6 +30,7 @@ class Run(ABC):
         self.job = launch.record.job
         self.key = self.job.id, self.job.attempt, launch.number
         self._has_children = False
+        self._reap_children = children.reap
         self._reports: list[TaskFailed | NodeFault] = []
 
     @abstractmethod
@@ -48,13 +49,13 @@ class Run(ABC):
     def kill(self) -> None:
         """SIGKILL for every descendant."""
 
-    def fork(self, work: Callable[[], None]) -> int:
-        pid = children.fork(self.host.complaint, work)
+    def fork(self, work: Callable[[], None], complaint: children.Complaint | None = None) -> int:
+        pid = children.fork(complaint or self.host.complaint, work)
         self._has_children = True
         return pid
 
     def reap(self) -> None:
-        exits, self._has_children = children.reap()
+        exits, self._has_children = self._reap_children()
         self.exited(exits)
 
     def report(self, report: TaskFailed | NodeFault) -> None:

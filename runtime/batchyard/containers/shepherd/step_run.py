@@ -5,7 +5,7 @@ import signal
 import time
 from functools import partial
 from posixpath import join
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -24,6 +24,9 @@ from batchyard.model.step import TaskLaunch, step_name, worst_status
 from batchyard.plugins.container.interface import StepContainer
 from batchyard.transport import streams
 from batchyard.transport.orders import StepEnded, TaskFailed
+
+if TYPE_CHECKING:
+    from batchyard.containers.sampling.profiler import Profiler
 
 _SCRIPT_NOT_LAUNCHED = 53
 """The status that Slurm records, as exit code 0:53."""
@@ -47,6 +50,7 @@ class StepRun(Run):
         self._wiring = launch.tasks and Wiring(
             host, step, launch.tasks, self.job.owner, plan.node, self._fail
         )
+        self._profiler: Profiler | None = None
         self._early: list[ToShepherd] | None = []
         """What arrives before the tasks have been started."""
         self._delivered: set[str] = set()
@@ -72,15 +76,15 @@ class StepRun(Run):
         # A shell dies of SIGTERM at once, while the srun or the program under it may be saving its work.
         while self._stop and self._has_children and not self._killing and flock.any_handles(signal.SIGTERM):
             self.loop.until(lambda: not self._has_children or self._killing, _GRACE_POLL_SECONDS)
+        if self._profiler:
+            self._profiler.dismiss()
         if self._scribes_dismissal is not None:
             os.close(self._scribes_dismissal)
         self.loop.until(lambda: not flock.helpers or self._killing)
         self.kill_and_wait()
         self.loop.cancel(self._terminate, self._begin_killing)
         if flock.check_memory():
-            self._notify(notices.out_of_memory(self._step))
-            self.loop.until(lambda: not flock.helpers, _NOTICE_SECONDS)
-            self.kill_and_wait()
+            self._notify_and_wait(notices.out_of_memory(self._step))
         unstarted = self._cause == "lost"
         self._clean_up()
         if self._unreported:
@@ -88,6 +92,9 @@ class StepRun(Run):
                 list(self._unreported), signal.SIGTERM if self._stop else _TASK_NOT_LAUNCHED
             )
         ended = int(time.time())
+        stale = flock.frozen or (self._stop and self._stop.stale)
+        if self._profiler and not stale and (problem := self._profiler.finish()):
+            self._notify_and_wait(f"cannot write the profile: {problem}")
         self._see_srun_off()
         cause = "out_of_memory" if flock.out_of_memory and self._cause == "exited" else self._cause
         report = StepEnded(*self.key, ended, self._status, cause, self._meter.usage([]))
@@ -104,6 +111,11 @@ class StepRun(Run):
             container = self._tools.call(attach, launch.record.container, launch.number, plan.share.memory)
             self._flock.watch(container)
             self._switch.set_up()
+            if launch.profile:
+                from batchyard.containers.sampling.profiler import Profiler
+
+                self._profiler = Profiler(self, plan, self._flock, launch.profile)
+                self._reap_children = self._profiler.reap
             if launch.work:
                 self.host.spool.add_script(*self.key[:2], launch.work.text, self.job.owner)
                 script = plan.script(self.host.spool.script_path(*self.key[:2]), container.hides_devices)
@@ -279,6 +291,11 @@ class StepRun(Run):
                 self._flock.helpers.add(self._notice_writer)
             except OSError as error:
                 log_line("WARNING", f"job {self.job.id}: cannot write {text!r}: {error}")
+
+    def _notify_and_wait(self, text: str) -> None:
+        self._notify(text)
+        self.loop.until(lambda: not self._flock.helpers, _NOTICE_SECONDS)
+        self.kill_and_wait()
 
     def _tell_srun(self, text: str) -> None:
         if self._wiring:

@@ -32,6 +32,7 @@ def on_message(state: State, event: NodeSaid) -> None:
 
 def _heartbeat(state: State, node: Node, beat: Heartbeat) -> None:
     node.load, node.free_memory, node.container_plugin = beat.load, beat.free_memory, beat.container_plugin
+    node.has_profiles = beat.has_profiles
     state.known_witnesses[node.name] = beat.witnesses
     if not node.responding:
         node.responding = True

@@ -47,7 +47,9 @@ def configure_order(state: State, node: Node) -> Configure:
     spec = state.manifest.spec
     retired = NodeSet(node.node_set, node.cpus, f"{node.memory}Mi", gpus=node.gpus)
     node_set = next((each for each in spec.node_sets if each.name == node.node_set), retired)
-    return Configure(state.manifest.metadata.name, node_set, spec.containers, spec.switch, spec.timeouts)
+    return Configure(
+        state.manifest.metadata.name, node_set, spec.containers, spec.switch, spec.timeouts, spec.profiles
+    )
 
 
 def apply_manifest(state: State, manifest: BatchCluster) -> None:

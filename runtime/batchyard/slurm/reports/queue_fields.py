@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from batchyard.model import hostlist
 from batchyard.model.job import Job, JobState
+from batchyard.model.profile import SOURCES
 from batchyard.model.step import BATCH_STEP, Step
 from batchyard.plugins.switch.ports import reserved_ports
 from batchyard.slurm.reports import job_facts as facts
@@ -25,6 +26,14 @@ _EXPLAINED = frozenset(
 class RunningStep(NamedTuple):
     job: Job
     step: Step
+
+
+def _profile(job: Job, view: View) -> str:
+    sources = job.spec.profiling.sources if job.spec.profiling else None
+    if sources is None:
+        return "NotSet"
+    names = ("Lustre" if source == "filesystem" else source.title() for source in sorted(sources))
+    return "All" if len(sources) == len(SOURCES) else ",".join(names) or "None"
 
 
 def _id(job: Job, view: View) -> str | int:
@@ -119,6 +128,7 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
         lambda j, v: _seconds_left(j, v) if j.spec.time_limit else _FOREVER,
         overflows=True,
     ),
+    "Profile": Field("PROFILE", _profile),
     "%m MinMemory": Field(
         "MIN_MEMORY",
         lambda j, v: values.size(facts.min_memory(j), values.MEBIBYTES, v.unit),
@@ -196,7 +206,6 @@ _UNUSED_JOB_FIELDS = {
     "0:00": {"DelayBoot": "DELAY_BOOT", "MinTime": "TIME_MIN", "Wait4Switch": "WAIT4SWITCH"},
     "*": {"%H Sockets": "SOCKETS_PER_NODE", "%I Cores": "CORES_PER_SOCKET", "%J Threads": "THREADS_PER_CORE"},
     "*:*:*": {"%z SCT": "S:C:T"},
-    "NotSet": {"Profile": "PROFILE"},
     NULL: {
         "%f Feature": "FEATURES", "%v Reservation": "RESERVATION", "%W Licenses": "LICENSES",
         "admin_comment": "ADMIN_COMMENT", "BurstBuffer": "BURST_BUFFER",

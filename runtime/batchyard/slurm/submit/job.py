@@ -98,6 +98,7 @@ def job_spec(
         submit_host=session.host,
         submit_session=session.session_id,
         attended=not batch and "no-shell" not in settings,
+        profiling=settings.profiling,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from batchyard.model.errors import RequestError
 from batchyard.model.limits import MAX_HOSTS, MAX_TASKS
+from batchyard.model.profile import Profiling
 from batchyard.model.units import parse_minutes
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.options import OptionTable, check_clusters
@@ -78,6 +79,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("sockets-per-node", "cores-per-socket", "threads-per-core", "extra-node-info"), _single),
     **dict.fromkeys(("time", "time-min"), parse_minutes),
     "account": _account,
+    "acctg-freq": values.sampling_intervals,
     "cpu-bind": values.cpu_binding,
     "distribution": values.distribution,
     "exclusive": _exclusive,
@@ -99,6 +101,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "ntasks": lambda value: values.number(value, 1, MAX_TASKS),
     "open-mode": _append,
     "partition": _partition,
+    "profile": values.profile_sources,
     "relative": lambda value: values.number(value, 0, MAX_HOSTS),
     "resv-ports": lambda value: values.number(value, 0, 65535) if value else None,
     "signal": values.early_signal,
@@ -154,6 +157,12 @@ class Settings(dict[str, Any]):
                 self.drop(rival)
             self[name], self.spellings[name] = value, spelling
         self.inherited = self.inherited | layer if inherited else self.inherited - layer
+
+    @property
+    def profiling(self) -> Profiling | None:
+        if "profile" in self or "acctg-freq" in self:
+            return Profiling(self.get("profile"), self.get("acctg-freq", ()))
+        return None
 
     def drop(self, name: str) -> None:
         self.pop(name, None)

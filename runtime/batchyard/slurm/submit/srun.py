@@ -167,6 +167,7 @@ def _step(settings: Settings, name: str, resources: Resources, *, in_job: bool) 
         kill_on_bad_exit=settings.get("kill-on-bad-exit", False),
         no_kill=settings.get("no-kill", False),
         reserved_ports=ports or None,
+        profiling=settings.profiling,
     )
 
 

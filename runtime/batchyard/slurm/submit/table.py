@@ -37,7 +37,7 @@ _OWN_IDENTITY = "a job runs as whoever submits it; use sudo or sg"
 
 _COMMON = [
     _works("-A --account=NAME", "The account that is recorded.", "*_ACCOUNT"),
-    _hint("--acctg-freq=TYPE=SECONDS", "How often to sample usage.", "*_ACCTG_FREQ"),
+    _works("--acctg-freq=TYPE=SECONDS", "How often each type of profile is sampled.", "*_ACCTG_FREQ"),
     _refused("--bb=SPEC", _NO_BUFFERS, "*_BURST_BUFFER"),
     _refused("--bbf=FILE", _NO_BUFFERS),
     _works("-b --begin=TIME", "Start no earlier than this."),
@@ -106,7 +106,9 @@ _COMMON = [
     _refused("--power=FLAGS", "power is not managed", "*_POWER"),
     _hint("--prefer=LIST", "Node features to prefer."),
     _refused("--priority=N", "use --nice"),
-    _refused("--profile=TYPES", "steps are not profiled", "*_PROFILE"),
+    _works(
+        "--profile=TYPES", "`all`, `none`, or any of task, energy, network, filesystem, gpu.", "*_PROFILE"
+    ),
     _works("-q --qos=NAME", "The QOS that is recorded. None sets any limit.", "*_QOS"),
     _works("-Q --quiet", "Print only errors."),
     _refused("--reboot", "nodes are not rebooted"),

@@ -8,6 +8,7 @@ from batchyard.model import indexes
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import ArraySpec, Condition, Dependency, EarlySignal, MailEvent
 from batchyard.model.limits import MAX_DEPENDENCIES, MAX_NUMBER, MAX_TASKS, MAX_TEXT_LENGTH
+from batchyard.model.profile import SOURCES, Source
 from batchyard.model.step import CpuBinding
 
 Layout = Literal["block", "cyclic", "plane", "arbitrary"]
@@ -63,6 +64,27 @@ def nice(value: str) -> int:
 
 def yes_or_no(value: str) -> bool:
     return ("no", "yes", "0", "1").index(value.lower()) % 2 == 1
+
+
+def _source(word: str) -> Source:
+    name = word.strip().lower()
+    for source in SOURCES:
+        if source == ("filesystem" if name == "lustre" else name):
+            return source
+    raise Unsupported(f"the types are {', '.join(SOURCES)}")
+
+
+def profile_sources(value: str) -> tuple[Source, ...] | None:
+    whole: dict[str, tuple[Source, ...] | None] = {"": None, "notset": None, "none": (), "all": SOURCES}
+    if value.lower() in whole:
+        return whole[value.lower()]
+    return tuple(dict.fromkeys(map(_source, value.split(","))))
+
+
+def sampling_intervals(value: str) -> tuple[tuple[Source, int], ...]:
+    """A bare number is the tasks'."""
+    pairs = (word.rpartition("=") for word in value.split(",") if word)
+    return tuple({_source(name or "task"): number(seconds) for name, _, seconds in pairs}.items())
 
 
 def mebibytes(value: str) -> int:
