@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 Cell = str | int | float | None
 
@@ -12,6 +13,13 @@ Cell = str | int | float | None
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+
+    def column(self, name: str) -> list[Any]:
+        place = self.header.index(name)
+        return [row[place] for row in self.rows]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.header, row, strict=True)) for row in self.rows]
 
     def csv(self) -> str:
         text = io.StringIO()

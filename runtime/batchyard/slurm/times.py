@@ -104,6 +104,11 @@ class Clock:
     def local(self, seconds: int) -> datetime:
         return datetime.fromtimestamp(seconds, self._zone)
 
+    def hour(self, seconds: int) -> int:
+        """The start of the local hour that holds this time."""
+        local = self.local(seconds)
+        return max(seconds - 60 * local.minute - local.second, 0)
+
     def midnight(self) -> int:
         """The start of today."""
         return int(self.local(self.now).replace(hour=0, minute=0, second=0).timestamp())

@@ -74,17 +74,13 @@ class Sheet:
         start = moment(self.session, terms.text("start")) if "start" in terms else int(yesterday.timestamp())
         end = midnight if start < midnight else clock.now
         end = moment(self.session, terms.text("end")) if "end" in terms else end
-        since = self._hour(start + _HOUR // 2 + 30)
+        since = clock.hour(start + _HOUR // 2 + 30)
         if start <= clock.now < since:
-            since = self._hour(clock.now)
-        until = self._hour(end + _HOUR // 2 + 30)
+            since = clock.hour(clock.now)
+        until = clock.hour(end + _HOUR // 2 + 30)
         if until <= clock.now <= end:
-            until = self._hour(clock.now) + _HOUR
+            until = clock.hour(clock.now) + _HOUR
         return since, max(until, since + _HOUR)
-
-    def _hour(self, seconds: int) -> int:
-        local = self.clock.local(seconds)
-        return max(seconds - 60 * local.minute - local.second, 0)
 
     async def fetch(self, **wanted: Any) -> list[Statement]:
         query = StatementQuery(self._clusters, (self.since, self.until), **wanted)

@@ -100,8 +100,7 @@ async def account_by_user(sheet: Sheet) -> None:
 async def user_by_account(sheet: Sheet) -> None:
     statements = await sheet.fetch()
     payers = [payer for statement in statements for payer in _ranked(_users(sheet, statement))]
-    title = "Cluster/User/Account Utilization"
-    await _print(sheet, title, "Login,Proper,Account", statements, payers, as_wide_as_cluster=True)
+    await _print(sheet, "Cluster/User/Account Utilization", "Login,Proper,Account", statements, payers)
 
 
 async def user_by_wckey(sheet: Sheet) -> None:
@@ -133,24 +132,16 @@ async def top_users(sheet: Sheet) -> None:
 
 
 async def _print(
-    sheet: Sheet,
-    title: str,
-    fields: str,
-    statements: Sequence[Statement],
-    payers: Sequence[_Payer],
-    *,
-    as_wide_as_cluster: bool = False,
+    sheet: Sheet, title: str, fields: str, statements: Sequence[Statement], payers: Sequence[_Payer]
 ) -> None:
     unit, keys, tree = sheet.unit, "WCKey" in fields, "tree" in sheet.terms
     names = sheet.tres(statements)
     lines = [(payer, tres) for payer in payers for tres in names]
 
     def amount(header: str, tres: Callable[[_Line], str]) -> Column[_Line]:
-        figures = [line[0].used[tres(line)] for line in lines]
-        figures += [line[0].whole(tres(line)).allocated for line in lines if as_wide_as_cluster]
         return Column(
             header,
-            unit.width(figures),
+            unit.width(line[0].used[tres(line)] for line in lines),
             lambda line: unit(line[0].used[tres(line)], line[0].whole(tres(line)).reported),
             whole=True,
         )

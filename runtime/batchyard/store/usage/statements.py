@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from batchyard.model import hostlist
 from batchyard.model.accounts import Association, Roster, WCKey
@@ -88,7 +88,10 @@ def _sizes(runs: Iterable[Run], tres: str, since: int, until: int) -> list[JobSi
     for run in runs:
         seconds = min(run.until, until) - max(run.started, since)
         if run.suspensions:
-            seconds -= run.suspended(since, until)
+            # As in Slurm, a suspension counts here only once it has ended.
+            seconds -= replace(run, suspensions=tuple(s for s in run.suspensions if s[1])).suspended(
+                since, until
+            )
         if run.started and seconds > 0:
             key = (run.account, run.wckey, amounts(run.tres).get(tres, 0))
             size = found.get(key) or found.setdefault(key, JobSize(*key, 0, 0))
