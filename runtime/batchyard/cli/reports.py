@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+_TABLES = ("associations", "accounts", "users", "periods", "partitions", "waits")
+
 
 def add_reports(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_subparsers(required=True, metavar="KIND")
@@ -14,6 +16,7 @@ def add_reports(parser: argparse.ArgumentParser) -> None:
     usage.add_argument("-M", "--cluster", help="which one, if the database holds several")
     usage.add_argument("--dir", help="the cluster's folder (default: BATCHYARD_DATABASE, or that on PATH)")
     usage.add_argument("--format", choices=("html", "csv", "json"), help="default: FILE's suffix, or html")
+    usage.add_argument("--table", choices=_TABLES, help="the one to write as CSV (default: associations)")
     usage.add_argument("-o", "--output", metavar="FILE", help="default: usage.html, or - for CSV and JSON")
     job = kinds.add_parser("job", help=_job.__doc__, description=_job.__doc__)
     job.set_defaults(run=_job)
