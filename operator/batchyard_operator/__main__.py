@@ -5,7 +5,7 @@ import asyncio
 import logging
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import kopf
 
@@ -14,7 +14,7 @@ from batchyard.transport.daemon import run_daemon
 from batchyard.transport.monitor import Measure, Vitals
 from batchyard.transport.upkeep import upkeep
 from batchyard_operator import cluster, jobs
-from batchyard_operator.api import Api, ApiError
+from batchyard_operator.api import MANAGER, Api, ApiError
 from batchyard_operator.context import Operator, Options
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,7 @@ async def _watch(operator: Operator, ready: asyncio.Event) -> None:
         registry=operator.registry,
         settings=settings,
         standalone=True,
+        identity=cast(Any, MANAGER),  # its own guess needs a passwd entry
         clusterwide=namespace is None,
         namespaces=[namespace] if namespace else [],
         ready_flag=ready,

@@ -60,9 +60,9 @@ class Api:
     def __init__(self) -> None:
         self._settings = settings = client.Configuration()
         try:
-            config.load_incluster_config(settings)
+            config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
         except config.ConfigException:
-            config.load_kube_config(client_configuration=settings)
+            config.load_kube_config(client_configuration=settings)  # type: ignore[no-untyped-call]
         tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
         if settings.cert_file:
             tls.load_cert_chain(settings.cert_file, settings.key_file)
@@ -78,7 +78,8 @@ class Api:
     ) -> Object:
         self.requests[method] += 1
         # Asked each time, since a service account's token is replaced every hour.
-        headers = {each["key"]: each["value"] for each in self._settings.auth_settings().values()}
+        logins: Mapping[str, Any] = self._settings.auth_settings()
+        headers = {each["key"]: each["value"] for each in logins.values()}
         try:
             async with self._session.request(
                 method,

@@ -60,7 +60,7 @@ class Operator:
 
         group, _, version = resource.api_version.rpartition("/")
         selector = (group, version, resource.plural)
-        kopf.on.event(*selector, id=resource.plural, registry=self.registry)(handler)  # type: ignore[arg-type]
+        kopf.on.event(*selector, id=resource.plural, registry=self.registry)(handler)
         if labels:
             self.settings.watching.label_selectors[selector] = labels
         self.watched.append(resource)

@@ -109,6 +109,9 @@ def _structural(node: Object, definitions: Object, defaults: bool) -> Object:
     if "properties" in node:
         del node["additionalProperties"]
         node["properties"] = {k: _structural(v, definitions, defaults) for k, v in node["properties"].items()}
+        if "default" in node:  # CEL rules are checked against it as it is written
+            fields = node["properties"].items()
+            node["default"] = {k: v["default"] for k, v in fields if "default" in v} | node["default"]
         if not node["required"]:
             del node["required"]
     elif "additionalProperties" in node:

@@ -75,7 +75,7 @@ KIND = Kind(
                 "a partition names a node set that does not exist",
             ),
         ),
-        "spec.nodeSets": keyed_by("name") | {"maxItems": 128},
+        "spec.nodeSets": keyed_by("name") | {"maxItems": 64},
         "spec.nodeSets[]": rules(
             (
                 "!has(self.replicas) || !has(self.minReplicas) || self.minReplicas <= self.replicas",
@@ -87,7 +87,7 @@ KIND = Kind(
         | {"minItems": 1, "maxItems": 64}
         | rules(("self.filter(p, p.default).size() <= 1", "only one partition may be the default")),
         "spec.partitions[].name": _NAME,
-        "spec.partitions[].nodeSets": {"maxItems": 128},
+        "spec.partitions[].nodeSets": {"maxItems": 64},
         "spec.partitions[].nodeSets[]": _NAME,
         "spec.kubernetes": rules(
             (

@@ -44,6 +44,16 @@ def applied(plan: Plan) -> Iterator[Object]:
         yield _service(plan, "login", "login", {}, clusterIP="None")
         yield _budget(plan, "login", "login", maxUnavailable=1, unhealthyPodEvictionPolicy="AlwaysAllow")
         yield plan.object(names.DEPLOYMENTS, "login", "login", spec=logins)
+    # Without a folder that outlives pods, nobody could read what it merges.
+    if plan.manifest.spec.profiles.merge and plan.manifest.spec.profiles.dir:
+        merger = {
+            "replicas": 1,
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": plan.selector("profiles")},
+            "template": pods.profiles(plan),
+        }
+        yield _service(plan, "profiles", "profiles", {}, clusterIP="None")
+        yield plan.object(names.DEPLOYMENTS, "profiles", "profiles", spec=merger)
 
 
 def settings_files(plan: Plan) -> dict[str, str]:

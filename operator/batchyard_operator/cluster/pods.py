@@ -29,7 +29,8 @@ class _Parts:
 
     def __init__(self, plan: Plan, role: str, template: Object) -> None:
         self.plan, self.role, self.template = plan, role, template
-        self.given, *self.sidecars = template.get("spec", {}).get("containers") or [{}]
+        containers: list[Object] = template.get("spec", {}).get("containers") or [{}]
+        self.given, self.sidecars = containers[0], containers[1:]
         self.defaults: Object = {"name": "batchyard"}
         self.pod: Object = {"volumes": [], "automountServiceAccountToken": False}
         dispatcher = f"--dispatcher={plan.domain('dispatcher')}.:{layout.DISPATCHER_PORT}"
@@ -153,6 +154,15 @@ def login(plan: Plan) -> Object:
     parts.mount_keys("keys", layout.KEYS, "login-tls")
     _modest(parts)
     parts.defaults["readinessProbe"] = parts.probe("/healthz", 1, failureThreshold=10)
+    return parts.finish({})
+
+
+def profiles(plan: Plan) -> Object:
+    parts = _Parts(plan, "profiles", plan.manifest.spec.kubernetes.profiles.template)
+    parts.mount_keys("admin", layout.ADMIN_KEYS, "admin-tls")
+    parts.container["command"].append(f"--profiles={plan.manifest.spec.profiles.dir}")
+    _modest(parts)
+    parts.defaults["livenessProbe"] = parts.probe("/healthz", 10, failureThreshold=6)
     return parts.finish({})
 
 

@@ -13,6 +13,7 @@ from batchyard.model.manifest import BatchCluster, ClusterSpec
 from batchyard.model.manifest_reader import ManifestError, check_manifest
 from batchyard.model.units import parse_quantity
 from batchyard_operator.api import Object
+from batchyard_operator.pod import layout
 
 _HOST_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")
 
@@ -50,6 +51,9 @@ def read(body: Object) -> BatchCluster:
     )
     for path, problem in _problems(manifest.spec):
         raise ManifestError(f"{problem} - at `spec.{path}`")
+    if manifest.spec.kubernetes.home and not manifest.spec.profiles.dir:
+        profiles = replace(manifest.spec.profiles, dir=str(layout.SHARED_PROFILES))
+        return replace(manifest, spec=replace(manifest.spec, profiles=profiles))
     return manifest
 
 
@@ -68,6 +72,7 @@ def _problems(spec: ClusterSpec) -> Iterator[tuple[str, str]]:
     templates = {
         "kubernetes.dispatcher.template": settings.dispatcher.template,
         "kubernetes.login.template": settings.login.template,
+        "kubernetes.profiles.template": settings.profiles.template,
     }
     for index, node_set in enumerate(spec.node_sets):
         templates[f"nodeSets[{index}].template"] = node_set.template

@@ -157,6 +157,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Process 1 of a pod that the Batchyard operator has made.")
     parser.add_argument("role", choices=layout.DAEMONS)
     parser.add_argument("--dispatcher", required=True, metavar="HOST:PORT")
+    parser.add_argument("--profiles", help="the merger's folder")
     parser.add_argument("--node", help="the node's name")
     parser.add_argument("--dns-name", help="wait until this resolves to the pod")
     parser.add_argument("--reserved-cpus", type=int, default=0, help="CPUs that no other pod is promised")

@@ -25,9 +25,10 @@ def _everywhere(port: int) -> str:
     return f"[::]:{port}" if ":" in os.environ["BATCHYARD_POD_IP"] else f"0.0.0.0:{port}"
 
 
-def _command(name: str, **flags: object) -> list[str]:
+def _command(name: str, *switches: str, **flags: object) -> list[str]:
     flags["metrics"] = _everywhere(layout.METRICS_PORTS[name])
-    return [sys.executable, "-P", "-m", f"batchyard.{name}", *(f"--{k}={v}" for k, v in flags.items())]
+    arguments = *switches, *(f"--{flag}={value}" for flag, value in flags.items())
+    return [sys.executable, "-P", "-m", f"batchyard.{name}", *arguments]
 
 
 def database_url() -> str:
@@ -40,6 +41,15 @@ def _dispatcher(options: argparse.Namespace) -> Daemon:
     listen = _everywhere(layout.DISPATCHER_PORT)
     command = _command("dispatcher", manifest=layout.MANIFEST, tls=layout.KEYS, listen=listen)
     return Daemon("dispatcher", command, False, {"BATCHYARD_DATABASE": database_url()})
+
+
+def _rollup(options: argparse.Namespace) -> Daemon:
+    return Daemon("rollup", _command("rollup", "--own"), False, {"BATCHYARD_DATABASE": database_url()})
+
+
+def _profiles(options: argparse.Namespace) -> Daemon:
+    command = _command("profiles", dir=options.profiles, tls=layout.ADMIN_KEYS, dispatcher=options.dispatcher)
+    return Daemon("profiles", command, True)
 
 
 def _gateway(options: argparse.Namespace) -> Daemon:
@@ -68,4 +78,10 @@ def _containers(options: argparse.Namespace) -> Daemon:
     return Daemon("containers", command, True)
 
 
-_MAKERS = {"dispatcher": _dispatcher, "gateway": _gateway, "containers": _containers}
+_MAKERS = {
+    "dispatcher": _dispatcher,
+    "gateway": _gateway,
+    "containers": _containers,
+    "rollup": _rollup,
+    "profiles": _profiles,
+}

@@ -25,10 +25,17 @@ GREETED = SETTINGS / "greeted"
 """Not empty once the operator has seen the pod's address."""
 STORE = Path("/var/lib/batchyard")
 HOMES = Path("/home")
+SHARED_PROFILES = HOMES / ".profiles"
 
 DISPATCHER_PORT = 6817
 NODE_PORT = 6818
-METRICS_PORTS = {"dispatcher": 6820, "containers": 6821, "gateway": 6822}
+METRICS_PORTS = {"dispatcher": 6820, "containers": 6821, "gateway": 6822, "rollup": 6823, "profiles": 6824}
 """By daemon, which is also the port's name."""
-DAEMONS = {"dispatcher": ("dispatcher", "gateway"), "node": ("containers", "gateway"), "login": ("gateway",)}
+DAEMONS = {
+    # With SQLite the rollup daemon needs the dispatcher's volume. With PostgreSQL, two do no harm.
+    "dispatcher": ("dispatcher", "gateway", "rollup"),
+    "node": ("containers", "gateway"),
+    "login": ("gateway",),
+    "profiles": ("profiles",),
+}
 """By role. The first is the one that the pod's probes ask."""

@@ -76,12 +76,19 @@ class LoginPods(Section, frozen=True):
     template: Annotated[dict[str, Any], _TEMPLATE] = {}
 
 
+class MergerPod(Section, frozen=True):
+    """The profile merger's pod. There is one if `home` or `spec.profiles.dir` is given."""
+
+    template: Annotated[dict[str, Any], _TEMPLATE] = {}
+
+
 class Kubernetes(Section, frozen=True):
     """How the cluster runs on Kubernetes."""
 
     store: Store = Store()
     dispatcher: DispatcherPods = DispatcherPods()
     login: LoginPods = LoginPods()
+    profiles: MergerPod = MergerPod()
     users: tuple[User, ...] = ()
     groups: tuple[Group, ...] = ()
     job_user: Annotated[
