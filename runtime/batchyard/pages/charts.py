@@ -37,6 +37,8 @@ def ranking(names: Sequence[str], values: Sequence[float], unit: str, colour: st
         "customdata": [plain(name) for name in names],
         "hovertemplate": f"%{{customdata}}: %{{x:,}} {unit}<extra></extra>",
         "marker": {"color": colour},
+        "text": [f"{value:,}" for value in values],
+        "textposition": "outside",
     }
     axis = {
         "tickvals": places,
@@ -44,4 +46,10 @@ def ranking(names: Sequence[str], values: Sequence[float], unit: str, colour: st
         "range": [max(len(names), 5) - 0.5, -0.5],
         "showgrid": False,
     }
-    return figure([bars], x=unit, yaxis=axis, xaxis={"showgrid": True}, hovermode="closest")
+    return figure(
+        [bars],
+        x=unit,
+        yaxis=axis,
+        xaxis={"showgrid": True, "range": [0, 1.2 * max(values, default=0)]},
+        hovermode="closest",
+    )

@@ -21,18 +21,14 @@ _HOVER_DATES = {
 }
 
 
-def _unit(seconds: float) -> tuple[str, int]:
-    return next((span for span in _SPANS if seconds >= span[1]), _SPANS[-1])
-
-
 def _span(seconds: int | None) -> str:
-    name, length = _unit(seconds or 0)
+    name, length = next((span for span in _SPANS if (seconds or 0) >= span[1]), _SPANS[-1])
     return "" if seconds is None else f"{round(seconds / length, 1):g} {name}"
 
 
 def _amount(value: float) -> float:
     """To three figures, or whole."""
-    return round(value) if value >= 100 else float(f"{value:.3g}")
+    return round(value) if value >= 100 or not value else float(f"{value:.3g}")
 
 
 def _counted(count: int, noun: str) -> str:
@@ -113,16 +109,17 @@ def _top(report: UsageReport, kind: str, colour: str) -> Iterator[Panel]:
 
 def _waits(report: UsageReport) -> Iterator[Panel]:
     periods = report.tables["periods"]
-    unit, length = _unit(max(wait or 0 for wait in periods.column("p90_wait_seconds")) / 3)
     traces = []
     for name, field, colour in ("Median", "median", charts.PURPLE), ("90th percentile", "p90", charts.GREY):
         waits = periods.column(f"{field}_wait_seconds")
         traces.append({
             "type": "scatter", "mode": "lines+markers", "name": name, "line": {"color": colour, "width": 1.5},
-            "marker": {"size": 4}, "y": [wait and wait / length for wait in waits],
+            "marker": {"size": 4}, "y": [None if wait is None else max(wait, 1) for wait in waits],
             "text": [_span(wait) for wait in waits], "hovertemplate": "%{text}",
         })  # fmt: skip
-    figure = _over_time(report, traces, "", yaxis={"ticksuffix": f" {unit}"})
+    ticks = [1, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400]
+    axis = {"type": "log", "tickvals": ticks, "ticktext": [_span(tick) for tick in ticks]}
+    figure = _over_time(report, traces, "", yaxis=axis)
     yield Panel(
         "Waits", f"From being eligible to starting, by the {report.step} of the start.", figure, wide=False
     )
@@ -137,8 +134,10 @@ def _waits(report: UsageReport) -> Iterator[Panel]:
     yield Panel("Jobs by their wait", "Each attempt of a requeued job counts.", figure, wide=False)
 
     rows = [[*row.values()] for row in report.tables["partitions"].records()]
-    header = ("Partition", "Jobs started", "Median", "90th percentile", "Longest")
-    yield Panel("Waits by partition", table=Table(header, [[*row[:2], *map(_span, row[2:])] for row in rows]))
+    header = ("Partition", "Median", "90th percentile", "Longest", "Jobs started")
+    yield Panel(
+        "Waits by partition", table=Table(header, [[row[0], *map(_span, row[2:]), row[1]] for row in rows])
+    )
 
 
 def _panels(report: UsageReport) -> Iterator[Panel]:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from batchyard.slurm.accounting import sacctmgr, sreport
 from batchyard.slurm.control import scancel, scontrol, update
 from batchyard.slurm.options import Option, OptionTable
 from batchyard.slurm.profile_options import SH5UTIL
@@ -55,7 +56,7 @@ def _scontrol_verbs() -> Iterator[str]:
 def refreshed(page: str) -> str:
     lines = [*_section(SBATCH, SRUN, SALLOC), *_section(scancel.OPTIONS), *_section(scontrol.OPTIONS)]
     lines += _scontrol_verbs()
-    for command in squeue, sinfo, sacct, sstat:
+    for command in squeue, sinfo, sacct, sstat, sacctmgr, sreport:
         lines += _section(command.OPTIONS)
     lines += _section(SH5UTIL)
     return page.partition(MARKER)[0] + MARKER + "\n" + "\n".join(lines)

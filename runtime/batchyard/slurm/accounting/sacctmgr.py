@@ -19,7 +19,7 @@ from batchyard.transport.requests import ChangeAccounts, RunRollup
 
 OPTIONS = OptionTable(
     "sacctmgr",
-    "sacctmgr [OPTIONS] add|modify|delete|list ENTITY [KEY=VALUE...] | rollup [START [END]] | archive dump|load",
+    "sacctmgr [OPTIONS] add|modify|delete|list ENTITY | rollup | archive dump|load [KEY=VALUE...]",
     [
         Option("immediate", "i", help="Make a change without asking."),
         Option("associations", "s", help="List accounts or users with their associations."),

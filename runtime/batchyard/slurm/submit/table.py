@@ -36,7 +36,7 @@ _NO_BROADCAST = "programs are not copied to nodes"
 _OWN_IDENTITY = "a job runs as whoever submits it; use sudo or sg"
 
 _COMMON = [
-    _works("-A --account=NAME", "The account that is recorded.", "*_ACCOUNT"),
+    _works("-A --account=NAME", "The account to charge. By default the user's own.", "*_ACCOUNT"),
     _works("--acctg-freq=TYPE=SECONDS", "How often each type of profile is sampled.", "*_ACCTG_FREQ"),
     _refused("--bb=SPEC", _NO_BUFFERS, "*_BURST_BUFFER"),
     _refused("--bbf=FILE", _NO_BUFFERS),
@@ -127,7 +127,7 @@ _COMMON = [
     _refused("--uid=USER", _OWN_IDENTITY),
     _hint("--use-min-nodes", "Prefers the low end of a range of nodes.", "*_USE_MIN_NODES"),
     _works("-v --verbose", "Show the options that are in effect.", "*_DEBUG"),
-    _works("--wckey=KEY", "A label that is recorded.", "*_WCKEY"),
+    _works("--wckey=KEY", "A key to report usage by. By default the user's own.", "*_WCKEY"),
 ]
 
 _LAUNCHING = [
