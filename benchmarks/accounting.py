@@ -27,6 +27,7 @@ REPORTS = {
     "sreport cluster UserUtilizationByAccount": 2,
     "sreport cluster UserUtilizationByWCKey": 2,
     "sreport user top": 2,
+    "sacct -a -X": 2,
     "sacct -a": 2,
 }
 """With the speed-up that each should have."""

@@ -72,7 +72,7 @@ class Jobs(Record, frozen=True):
     jobs: list[Job]
     steps: list[Step] = []
     imported: dict[str, list[bytes]] = {}
-    """By cluster, each a `Run` in MessagePack. Only the period and the job ids have been applied."""
+    """By cluster, MessagePack lists of `Run`, in order. Only the period and the job ids are applied."""
 
 
 class GetJobs(Request[Jobs], frozen=True):

@@ -1,6 +1,7 @@
 """Which imported jobs and steps answer sacct's options."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import filterfalse
 from operator import attrgetter
 
 from msgspec.msgpack import Decoder
@@ -14,23 +15,35 @@ from batchyard.slurm.reports.history_query import Query, ranges
 from batchyard.slurm.reports.imported_fields import StepLine
 from batchyard.slurm.reports.selection import Selector
 
-_decode = Decoder(Run).decode
+_decode = Decoder(list[Run]).decode
 
 
-def imported_lines(records: Sequence[bytes], query: Query, options: Mapping[str, str]) -> list[Run]:
-    runs = [run for run in map(_decode, records) if not run.hidden]
-    for test in _tests(query, options):
-        runs = list(filter(test, runs))
-    runs.sort(key=attrgetter("job"))
-    runs.sort(key=attrgetter("submitted"))
-    if not query.duplicates:
-        # The parts of a resized run are not duplicates.
-        latest = {run.job: run for run in runs}
-        if len(latest) < len(runs):
-            runs = [run for run in runs if latest[run.job] is run or run.state == "RESIZING"]
-    if "allocations" not in options and any(map(attrgetter("steps"), runs)):
-        runs = [line for run in runs for line in _with_steps(run, query)]
-    return [_cut(run, *query.window) for run in runs] if query.window else runs
+def imported_text(
+    batches: Sequence[bytes], query: Query, options: Mapping[str, str], show: Callable[[list[Run]], str]
+) -> list[str]:
+    """A batch at a time, which stays in the processor's cache, and from the last: its attempt is shown."""
+    tests, pieces = list(_tests(query, options)), []
+    shown: set[int] = set()
+    for batch in reversed(batches):
+        runs = list(filterfalse(attrgetter("hidden"), _decode(batch)))
+        for test in tests:
+            runs = list(filter(test, runs))
+        if not query.duplicates:
+            runs = _last_attempts(runs, shown)
+        if "allocations" not in options and any(map(attrgetter("steps"), runs)):
+            runs = [line for run in runs for line in _with_steps(run, query)]
+        pieces.append(show([_cut(run, *query.window) for run in runs] if query.window else runs))
+    return pieces[::-1]
+
+
+def _last_attempts(runs: list[Run], shown: set[int]) -> list[Run]:
+    """The parts of a resized run are not duplicates."""
+    kept = []
+    for run in reversed(runs):
+        if run.job not in shown or run.state == "RESIZING":
+            shown.add(run.job)
+            kept.append(run)
+    return kept[::-1]
 
 
 def _tests(query: Query, options: Mapping[str, str]) -> Iterator[Callable[[Run], object]]:

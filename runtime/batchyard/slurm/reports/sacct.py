@@ -13,7 +13,7 @@ from batchyard.slurm.reports import documents, history_documents, job_facts, val
 from batchyard.slurm.reports.history_fields import HISTORY
 from batchyard.slurm.reports.history_query import Query, read_query
 from batchyard.slurm.reports.imported_fields import IMPORTED
-from batchyard.slurm.reports.imported_query import imported_lines
+from batchyard.slurm.reports.imported_query import imported_text
 from batchyard.slurm.reports.ledger import SHARED_OPTIONS
 from batchyard.slurm.reports.table import LONG_WITH_FORMAT, Table, emit
 from batchyard.slurm.reports.view import View
@@ -125,10 +125,11 @@ async def run(session: Session) -> int:
 def _imported(
     history: Jobs, query: Query, table: Table[Any], view: View, options: Mapping[str, str]
 ) -> Iterator[str]:
-    for cluster, records in history.imported.items():
-        there = copy(view)
-        there.cluster = cluster
-        yield from table.lines(imported_lines(records, query, options), there, header=False)
+    there = copy(view)
+    for there.cluster, batches in history.imported.items():
+        yield from imported_text(
+            batches, query, options, lambda runs: "".join(table.lines(runs, there, header=False))
+        )
 
 
 def _fields(found: list[tuple[str, str]], environment: Mapping[str, str]) -> str:

@@ -12,7 +12,8 @@ from itertools import pairwise
 from typing import Any
 
 import sqlalchemy as sa
-from msgspec.msgpack import Decoder, decode
+from msgspec import Raw
+from msgspec.msgpack import Decoder, decode, encode
 
 from batchyard.model.filters import JobFilter
 from batchyard.model.usage import NEVER, Catalog, Charges, Reservation, Run
@@ -24,6 +25,8 @@ from batchyard.store.usage.calendar import Calendar
 from batchyard.store.usage.database import Databases, is_current, overlapping, reading
 from batchyard.store.usage.schema import HOUR, MONTH, periods
 
+_BATCH = 500
+_runs = Decoder(list[Run]).decode
 _charges = Decoder(Charges).decode
 
 
@@ -46,7 +49,7 @@ def imported_runs(
     period, jobs = (since, NEVER if until is None else until), [ref.id for ref in wanted.refs]
     with open_book(databases) as book:
         names = [name for name in book.clusters if name.lower() in clusters or "all" in clusters]
-        return {name: runs for name in names if (runs := list(book.imported([name], *period, jobs)))}
+        return {name: runs for name in names if (runs := list(book.imported(name, *period, jobs)))}
 
 
 class Book:
@@ -103,20 +106,20 @@ class Book:
 
     def runs(self, cluster: str, since: int, until: int) -> Iterator[Run]:
         """Those that waited or ran in the period, in no order. To be read while the book is open."""
-        yield from filter(_listed, map(Decoder(Run).decode, self.imported([cluster], since, until)))
+        for batch in self.imported(cluster, since, until):
+            yield from filter(_listed, _runs(batch))
         if self.live and cluster == self.own_cluster:
             yield from (run for _, run in own.runs(self.live, own.during(since, until)))
 
-    def imported(
-        self, clusters: Sequence[str], since: int, until: int, jobs: Sequence[int] = ()
-    ) -> Iterator[bytes]:
-        """Encoded runs of every source but the store at hand."""
-        ids = [row.id for name in clusters for row in self._named(name) if not self._is_live(row)]
+    def imported(self, cluster: str, since: int, until: int, jobs: Sequence[int] = ()) -> Iterator[bytes]:
+        """The runs of every source but the store at hand, as encoded lists, in the order of submission."""
+        ids, column = [row.id for row in self._named(cluster) if not self._is_live(row)], schema.runs.c
         if self._stored and ids:
-            query = overlapping(schema.runs, ids, since, until)
+            query = overlapping(schema.runs, ids, since, until).order_by(column.began, column.job)
             if jobs:
-                query = query.where(among(schema.runs.c.job, jobs) | among(schema.runs.c.family, jobs))
-            yield from self._stored.scalars(query.execution_options(yield_per=10_000))
+                query = query.where(among(column.job, jobs) | among(column.family, jobs))
+            for records in self._stored.scalars(query.execution_options(yield_per=_BATCH)).partitions():
+                yield encode(list(map(Raw, records)))
 
     def reservations(self, cluster: str, since: int, until: int) -> list[Reservation]:
         query = overlapping(
