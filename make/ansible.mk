@@ -9,6 +9,6 @@ molecule-tools: $(VENV)/.molecule kube-tools
 
 # A file's tests share a rig and run in order. The site takes longest, so the others share the second worker.
 test-molecule: molecule-tools
-	$(WITH_KUBE_TOOLS) $(VENV)/bin/python -m pytest -n 2 --dist loadfile $(PYTEST_ARGS) -m molecule tests/molecule
+	$(WITH_KUBE_TOOLS) $(VENV)/bin/python -m pytest -n 2 --dist loadfile --exitfirst $(PYTEST_ARGS) -m molecule tests/molecule
 
 test-system: test-molecule

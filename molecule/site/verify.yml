@@ -4,12 +4,16 @@
   gather_facts: false
   vars:
     ansible_pipelining: true
-    ports: {host1: [9816, 9817], host2: [9816, 9818], host3: [9816, 9818]}
+    ports: {host1: [9816, 9817, 9819], host2: [9816, 9818, 9820], host3: [9816, 9818]}
   tasks:
     - name: Ask each daemon whether it is ready
       ansible.builtin.uri:
         url: http://127.0.0.1:{{ item }}/readyz
       loop: "{{ ports[inventory_hostname] }}"
+      register: answer
+      until: answer is success
+      retries: 60
+      delay: 1
 
     - name: Find the smoke jobs in PostgreSQL
       ansible.builtin.command:

@@ -36,6 +36,16 @@
         name: batchyard.cluster.batchyard_containers
       when: "'batchyard_nodes' in group_names"
 
+    - name: Run the rollup daemon
+      ansible.builtin.include_role:
+        name: batchyard.cluster.batchyard_rollup
+      when: "'batchyard_rollup' in group_names"
+
+    - name: Run the profile merger
+      ansible.builtin.include_role:
+        name: batchyard.cluster.batchyard_profiles
+      when: "'batchyard_profiles' in group_names"
+
     - name: Wait for the nodes, and run a job on those that are idle
       ansible.builtin.command:
         cmd: "{{ batchyard_helper }} cluster.admit"

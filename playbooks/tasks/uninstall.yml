@@ -35,7 +35,7 @@
          + ([batchyard_folder ~ '/tls/'] | product(batchyard_daemons) | map('join'))
          + [batchyard_folder ~ '/spool']
          + ([batchyard_root ~ '/releases', batchyard_root ~ '/current', batchyard_folder ~ '/bin', batchyard_folder ~ '/run',
-             batchyard_database_file] if batchyard_everything else []) }}
+             batchyard_database_file, batchyard_slurm_file] if batchyard_everything else []) }}
   register: batchyard_removed
   changed_when: batchyard_removed.stdout != ''
 

@@ -59,6 +59,8 @@ def test_each_step_of_replacing_the_authorities_is_trusted_by_the_one_before(cer
     first = before = Credentials(tmp_path / "n1")
     for step in "announce", "adopt", "forget":
         certify("n1", step)
-        assert shake_hands(before, before := Credentials(tmp_path / "n1"))
+        after = Credentials(tmp_path / "n1")
+        assert shake_hands(before, after)
+        before = after
     with pytest.raises(ssl.SSLCertVerificationError):
         shake_hands(before, first)

@@ -10,13 +10,17 @@ import time
 import zipfile
 from pathlib import Path
 
+import yaml
+
 REPOSITORY = Path(__file__).parents[2]
 CACHE = REPOSITORY / ".cache/molecule"
 PATIENCE = 120
 
 
 def build_wheel(folder):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=REPOSITORY, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=REPOSITORY, check=True
+    )
     (wheel,) = folder.glob("batchyard-*.whl")
     return wheel
 
@@ -29,7 +33,9 @@ def as_version(wheel, version):
         for name in source.namelist():
             content = source.read(name)
             if name.endswith(("/METADATA", "/RECORD")):
-                content = re.sub(rf"(Version: |batchyard-){old}".encode(), rf"\g<1>{version}".encode(), content)
+                content = re.sub(
+                    rf"(Version: |batchyard-){old}".encode(), rf"\g<1>{version}".encode(), content
+                )
             target.writestr(name.replace(f"batchyard-{old}", f"batchyard-{version}"), content)
     return copy
 
@@ -60,6 +66,8 @@ class Control:
             "LC_ALL": "C.UTF-8",
             "NO_COLOR": "1",
             "ANSIBLE_HOME": str(folder / "ansible"),
+            # Each rig has its own /run. In a shared folder, one rig's "host1" would be another's.
+            "ANSIBLE_SSH_CONTROL_PATH_DIR": "/run/ansible",
             "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "0",
             "MOLECULE_EPHEMERAL_DIRECTORY": str(folder / "molecule"),
             "MOLECULE_GLOB": "molecule/*/molecule.yml",
@@ -85,6 +93,14 @@ class Control:
         assert fails in (None, bool(done.returncode)), f"{shlex.join(map(str, command))}\n{done.stdout}"
         return done.stdout.strip()
 
+    def join(self, group, host):
+        """Changes the inventory for later playbooks."""
+        inventory = yaml.safe_load(self.inventory.read_text())
+        groups = inventory["all"].setdefault("children", {})
+        groups.setdefault(f"batchyard_{group}", {"hosts": {}})["hosts"][host] = None
+        self.inventory = self.folder / "hosts.yml"
+        self.inventory.write_text(yaml.safe_dump(inventory))
+
     def molecule(self, action):
         """Returns its output and its seconds."""
         began = time.monotonic()
@@ -94,7 +110,9 @@ class Control:
         playbook = name if isinstance(name, Path) else f"batchyard.cluster.{name}"
         variables = self.variables | variables
         extra = json.dumps({f"batchyard_{key}": value for key, value in variables.items()}, default=str)
-        return self.run("ansible-playbook", "-i", self.inventory, playbook, "-e", extra, *options, fails=fails)
+        return self.run(
+            "ansible-playbook", "-i", self.inventory, playbook, "-e", extra, *options, fails=fails
+        )
 
 
 class Hosts(Control):
@@ -104,9 +122,9 @@ class Hosts(Control):
             if not wheel.name.startswith("batchyard-"):
                 (self.wheel.parent / wheel.name).write_bytes(wheel.read_bytes())
 
-    def boot(self, count):
+    def boot(self, count, *options):
         self.count = count
-        self.up(str(count), CACHE / "root", f"--bind-ro={self.wheel.parent}:/wheelhouse")
+        self.up(str(count), CACHE / "root", f"--bind-ro={self.wheel.parent}:/wheelhouse", *options)
 
     def sh(self, host, script, *, user="root", **settings):
         shared = ("-o", "ControlMaster=auto", "-o", "ControlPersist=600", "-o", "ControlPath=/run/ssh-%h")
@@ -130,6 +148,8 @@ class Hosts(Control):
         self.run("ip", "link", "set", f"host{host}", state)
 
     def journals(self):
-        script = "journalctl --no-pager --lines 40 $(printf -- '-t batchyard-%s ' dispatcher gateway containers rollup profiles)"
+        script = (
+            "journalctl --lines 20 --identifier=batchyard-{dispatcher,gateway,containers,rollup,profiles}"
+        )
         hosts = range(1, self.count + 1)
         return "\n".join(self.run("timeout", "10", "ssh", f"host{n}", script, fails=None) for n in hosts)

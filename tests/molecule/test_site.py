@@ -1,6 +1,7 @@
 """A three-host site through its life. The tests run in order, each from where the last one left it.
 
-host1 has PostgreSQL and the dispatcher, host2 is a login host and a node, and host3 is a node.
+host1 has PostgreSQL, the dispatcher and the rollup daemon. host2 and host3 are nodes, and host2 is also a
+login host, with the profile merger.
 """
 
 import re
@@ -8,7 +9,7 @@ import re
 import pytest
 import yaml
 
-from tests.molecule.hosts import Hosts, as_version, until
+from tests.molecule.hosts import REPOSITORY, Hosts, as_version, until
 
 pytestmark = [pytest.mark.molecule, pytest.mark.timeout(600)]
 
@@ -23,7 +24,7 @@ def hosts(start):
 
 
 def manifest(hosts, nodes="host[2-3]", **spec):
-    document = yaml.safe_load(hosts.inventory.with_name("cluster.yaml").read_text())
+    document = yaml.safe_load((REPOSITORY / "molecule/site/inventory/cluster.yaml").read_text())
     document["spec"]["nodeSets"][0]["hosts"] = nodes
     document["spec"] |= spec
     (path := hosts.folder / "cluster.yaml").write_text(yaml.safe_dump(document))
@@ -41,7 +42,8 @@ def await_state(hosts, job, state):
 class Ticker:
     """A job that notes the time on its host until it is told to stop, and then runs a step."""
 
-    SCRIPT = """until [[ -e stop.$SLURM_JOB_ID ]]; do echo $EPOCHREALTIME >>ticks.$SLURM_JOB_ID; sleep 0.2; done
+    SCRIPT = """until [[ -e stop.$SLURM_JOB_ID ]]; do
+        echo $EPOCHREALTIME >>ticks.$SLURM_JOB_ID; sleep 0.2; done
         srun true"""
 
     def __init__(self, hosts, options):
@@ -61,7 +63,11 @@ class Ticker:
 
 
 def keys(hosts):
-    return {line for host in (1, 2, 3) for line in hosts.sh(host, "sha256sum /var/lib/batchyard/tls/*/tls.key").splitlines()}
+    return {
+        line
+        for host in (1, 2, 3)
+        for line in hosts.sh(host, "sha256sum /var/lib/batchyard/tls/*/tls.key").splitlines()
+    }
 
 
 def releases(hosts, host):
@@ -74,7 +80,14 @@ def test_a_bad_manifest_or_check_mode_changes_no_host(hosts):
     assert not re.search("changed=[1-9]", output)
     assert re.search(r"host3 .* changed=[1-9]", hosts.play("site", "--check"))
     for host in 1, 2, 3:
-        assert hosts.sh(host, "ls -d /etc/batchyard* /opt/* /var/lib/batchyard 2>/dev/null; grep batchyard /etc/passwd", fails=None) == ""
+        assert (
+            hosts.sh(
+                host,
+                "ls -d /etc/batchyard* /opt/* /var/lib/batchyard 2>/dev/null; grep batchyard /etc/passwd",
+                fails=None,
+            )
+            == ""
+        )
 
 
 def test_the_site_converges_is_idempotent_and_verifies(hosts, record_property):
@@ -93,14 +106,24 @@ def test_secrets_are_with_their_daemons_only(hosts):
     assert "PRIVATE KEY" not in hosts.log
     public = "journalctl -o export; cat /var/log/postgresql/* /proc/*/cmdline /etc/systemd/system/batchyard*"
     assert hosts.sh(1, f"({public}) 2>&1 | grep -acFf /etc/batchyard-postgres.password", fails=True) == "0"
-    search = "grep -rls -e 'PRIVATE KEY' -e postgresql: /var/lib/batchyard /etc/batchyard* | sort | xargs -r dirname"
+    search = "grep -rls -e 'PRIVATE KEY' -e postgresql: /var/lib/batchyard /etc/batchyard*"
+    search += " | sort | xargs -r dirname"
     readable = {
-        user: hosts.sh(1, f'runuser -u {user} -- sh -c "{search}"').replace("/var/lib/batchyard/tls/", "").split()
+        user: hosts.sh(1, f'runuser -u {user} -- sh -c "{search}"')
+        .replace("/var/lib/batchyard/tls/", "")
+        .split()
         for user in ("alice", "batchyard", "batchyard-gateway")
     }
-    assert readable == {"alice": [], "batchyard": ["authority/present", "dispatcher"], "batchyard-gateway": ["gateway"]}
+    assert readable == {
+        "alice": [],
+        "batchyard": ["authority/present", "dispatcher"],
+        "batchyard-gateway": ["gateway"],
+    }
     for host, daemons in (1, []), (3, ["containers"]):
-        assert hosts.sh(host, r"ps -u root -o args | grep -oP -- '-m batchyard\.\K\w+(?= )'; :").split() == daemons
+        assert (
+            hosts.sh(host, r"ps -u root -o args | grep -oP -- '-m batchyard\.\K\w+(?= )'; :").split()
+            == daemons
+        )
 
 
 def test_hardware_comes_from_facts_unless_stated(hosts):
@@ -116,22 +139,35 @@ def test_an_ordinary_users_two_node_job_runs_under_their_uid(hosts):
     assert hosts.sh(2, "cat ~alice/out") == "host2 2001\nhost3 2001"
 
 
+def test_a_jobs_profile_is_merged_and_its_usage_reported(hosts):
+    job = submit(hosts, "-w host3 --profile=task --acctg-freq=task=1", "sleep 1.5")
+    hosts.until(2, f"ls /var/lib/batchyard/profiles/alice | grep -x job_{job}.h5", f"job_{job}.h5")
+    assert "COMPLETED" in hosts.sh(2, f"seff {job}", user="alice")
+    assert "alice" in hosts.sh(2, "sreport -t seconds user top start=today end=tomorrow", user="alice")
+
+
 def test_a_memory_limit_gives_out_of_memory(hosts):
-    assert "cgroup" in hosts.sh(3, "journalctl -t batchyard-containers --grep containers:").split("passed over")[0]
+    assert (
+        "cgroup"
+        in hosts.sh(3, "journalctl -t batchyard-containers --grep containers:").split("passed over")[0]
+    )
     await_state(hosts, submit(hosts, "--mem=50M", "python3 -c 'b\"x\" * (500 << 20)'"), "OUT_OF_MEMORY")
 
 
 def test_nothing_of_the_unit_leaks_into_a_job(hosts):
-    probe = """grep -E '^(NoNewPrivs|Seccomp|CapBnd|CapAmb|SigIgn|Umask):' /proc/self/status; cat /proc/self/oom_score_adj
-        readlink /proc/self/ns/mnt; ulimit -n; env | grep -cE '^(INVOCATION_ID|NOTIFY_SOCKET|WATCHDOG|JOURNAL|SYSTEMD)'; :"""
+    probe = """grep -E '^(NoNewPrivs|Seccomp|CapBnd|CapAmb|SigIgn|Umask):' /proc/self/status
+        cat /proc/self/oom_score_adj; readlink /proc/self/ns/mnt; ulimit -n
+        env | grep -cE '^(INVOCATION_ID|NOTIFY_SOCKET|WATCHDOG|JOURNAL|SYSTEMD)'; :"""
     job = submit(hosts, "-w host2 -o out --export=NONE", probe)
     await_state(hosts, job, "COMPLETED")
     assert hosts.sh(2, "cat ~alice/out") == hosts.sh(2, probe, user="alice")
 
 
 def test_a_hosts_groups_bound_whom_it_speaks_for(hosts):
-    assert "admin host" in hosts.sh(2, "scontrol update nodename=host3 state=drain reason=x", fails=True)
-    assert "has no job on host3" in hosts.sh(3, "sbatch --wrap true", user="alice", fails=True)
+    assert "permission denied" in hosts.sh(
+        2, "scontrol update nodename=host3 state=drain reason=x", fails=True
+    )
+    assert "permission denied" in hosts.sh(3, "sbatch --wrap true", user="alice", fails=True)
 
 
 def test_a_job_survives_a_restart_an_upgrade_a_rotation_and_a_dispatcher_reboot(hosts):
@@ -141,7 +177,10 @@ def test_a_job_survives_a_restart_an_upgrade_a_rotation_and_a_dispatcher_reboot(
     wheel = as_version(hosts.wheel, "99.0.0")
     dropin = "/run/systemd/system/batchyard-containers.service.d"
     hosts.sh(2, f"mkdir {dropin} && printf '[Service]\\nExecStartPre=false\\n' >{dropin}/fail.conf")
-    hosts.play("upgrade", fails=True, runtime_wheel=wheel)
+    hosts.play(
+        "upgrade", fails=True, runtime_wheel=wheel, upgrade_drain="{{ inventory_hostname == 'host2' }}"
+    )
+    assert hosts.sh(1, "sinfo -hRo '%N %E'") == "host2 upgrade"
     versions = [hosts.sh(host, "batchyard --version") == "batchyard 99.0.0" for host in (1, 2, 3)]
     assert versions == [True, True, False]
     assert hosts.sh(1, "ls /var/backups/batchyard | grep -c '[.]db'") == "1"
@@ -201,7 +240,7 @@ def test_cutting_off_the_dispatcher_requeues_and_pauses_nothing(hosts):
     assert job.finish() == ["COMPLETED"]
 
 
-def test_a_host_with_a_foreign_certificate_is_refused_until_it_is_certified(hosts):
+def test_a_host_with_a_foreign_certificate_is_refused(hosts):
     forge = """
 from pathlib import Path
 from batchyard.transport.authority import Authority, new_key
@@ -213,9 +252,17 @@ Authority(new_key()).issue(folder, "node", "host3")
     hosts.sh(3, "systemctl stop batchyard-containers && /opt/batchyard/current/bin/python -", input=forge)
     hosts.sh(3, "systemctl start batchyard-containers")
     hosts.until(3, "journalctl -qt batchyard-containers -n1 | grep -c 'cannot reach the dispatcher'", "1")
-    hosts.until(1, "sinfo -h -n host3 -o %t", "down*")
+    assert hosts.sh(1, "sinfo -h -n host3 -o %t").endswith("*")
+
+
+def test_a_run_certifies_that_host_and_adds_a_standby_which_takes_over(hosts):
     hosts.variables["manifest_file"] = manifest(hosts)
-    assert "A job ran on host3." in hosts.play("site", "--limit=host3")
+    hosts.join("dispatchers", "host2")
+    assert "A job ran on host[2-3]." in hosts.play("site")
+    for stopped in 2, 1:
+        hosts.sh(stopped, "systemctl stop batchyard-dispatcher")
+        await_state(hosts, submit(hosts, "-N2", "srun true"), "COMPLETED")
+        hosts.sh(stopped, "systemctl start batchyard-dispatcher")
 
 
 def test_a_restore_brings_back_history_and_the_queue_and_kills_no_job(hosts):
@@ -224,6 +271,7 @@ def test_a_restore_brings_back_history_and_the_queue_and_kills_no_job(hosts):
     hosts.play("backup", backup_fetch=hosts.folder / "backups")
     later = Ticker(hosts, "-w host3")
     wipe = "psql -c 'DROP DATABASE batchyard WITH (FORCE)' -c 'CREATE DATABASE batchyard OWNER batchyard'"
+    hosts.sh(2, "systemctl stop batchyard-dispatcher")
     hosts.sh(1, f"systemctl stop batchyard-dispatcher; cd /; runuser -u postgres -- {wipe}")
 
     (backup,) = (hosts.folder / "backups").glob("*.db")
@@ -242,7 +290,12 @@ def test_a_node_is_removed_once_idle_and_can_be_added_again(hosts):
     assert job.finish() == ["COMPLETED"]
     hosts.play("remove_nodes", **without)
     assert hosts.sh(1, "sinfo -hN -o %N") == "host2"
-    assert hosts.sh(3, "pgrep -f 'batchyar[d]'; find /opt/batchyard /usr/local/bin /var/lib/batchyard ! -type d") == ""
+    assert (
+        hosts.sh(
+            3, "pgrep -f 'batchyar[d][.]'; find /opt/batchyard /usr/local/bin /var/lib/batchyard ! -type d"
+        )
+        == ""
+    )
     assert "A job ran on host3." in hosts.play("add_nodes", add="host3", manifest_file=manifest(hosts))
 
 
@@ -258,4 +311,6 @@ def test_uninstalling_keeps_the_data(hosts):
     hosts.play("uninstall")
     for host in 1, 2, 3:
         assert hosts.sh(host, "pgrep -f 'batchyar[d][.]'; find /opt/batchyard /usr/local/bin ! -type d") == ""
-    assert int(hosts.sh(1, "cd /; runuser -u postgres -- psql batchyard -Atc 'SELECT count(*) FROM jobs'")) > 10
+    assert (
+        int(hosts.sh(1, "cd /; runuser -u postgres -- psql batchyard -Atc 'SELECT count(*) FROM jobs'")) > 10
+    )

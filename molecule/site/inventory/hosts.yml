@@ -9,6 +9,10 @@ all:
       hosts: {host1: {}}
     batchyard_dispatchers:
       hosts: {host1: {}}
+    batchyard_rollup:
+      hosts: {host1: {}}
+    batchyard_profiles:
+      hosts: {host2: {}}
     batchyard_login:
       hosts: {host2: {}}
     batchyard_nodes:

@@ -28,7 +28,7 @@
         - batchyard_database_url == ''
         - >-
           (batchyard_password.content is not defined and not ansible_check_mode) if batchyard_database_host
-          else inventory_hostname != batchyard_first_dispatcher
+          else groups.batchyard_dispatchers | default([inventory_hostname]) | first != inventory_hostname
 
     - name: Write it where only root and systemd can read it
       ansible.builtin.copy:

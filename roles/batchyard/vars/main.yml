@@ -4,6 +4,7 @@ batchyard_folder: /var/lib/batchyard
 batchyard_user: batchyard
 batchyard_gateway_user: batchyard-gateway
 batchyard_database_file: /etc/batchyard-database.env
+batchyard_slurm_file: /etc/batchyard-slurm.env
 batchyard_password_file: /etc/batchyard-postgres.password
 batchyard_database_fingerprint: "{{ batchyard_database_written.stat.mtime | default(0) | string }}"
 

@@ -1,12 +1,8 @@
 ---
 - name: Make the daemons' users
-  ansible.builtin.user:
-    name: "{{ item }}"
-    system: true
-    home: "{{ batchyard_folder }}"
-    create_home: false
-    shell: /usr/sbin/nologin
-  loop: "{{ batchyard_certificates_holders | map(attribute='owner') | reject('eq', 'root') | unique }}"
+  ansible.builtin.import_tasks: ../../batchyard/tasks/users.yml
+  vars:
+    batchyard_users: "{{ batchyard_certificates_holders | map(attribute='owner') | reject('eq', 'root') | unique }}"
 
 - name: Found each dispatcher's authority
   ansible.builtin.command:

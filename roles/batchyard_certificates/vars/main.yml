@@ -16,6 +16,11 @@ batchyard_certificates_candidates:
     owner: root
     role: "{{ 'node' if 'batchyard_nodes' in group_names else '' }}"
     name: "{{ inventory_hostname }}"
+  - daemon: profiles
+    folder: "{{ batchyard_folder }}/tls/profiles"
+    owner: root
+    role: "{{ 'admin' if 'batchyard_profiles' in group_names else '' }}"
+    name: "{{ inventory_hostname }}"
 batchyard_certificates_holders: "{{ batchyard_certificates_candidates | selectattr('role') }}"
 
 batchyard_certificates_authorities: "{{ batchyard_certificates_founded.results | map(attribute='stdout') | map('from_json') }}"

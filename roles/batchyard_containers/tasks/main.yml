@@ -6,6 +6,7 @@
     batchyard_service_name: containers
     batchyard_service_description: Batchyard container service
     batchyard_service_user: root
+    batchyard_service_confined: false
     batchyard_service_inputs: ["{{ batchyard_certificates_fingerprints.containers | default('') }}"]
     batchyard_service_launcher: "{{ batchyard_containers_scope }}"
     batchyard_service_arguments: "{{ batchyard_containers_arguments | select }}"

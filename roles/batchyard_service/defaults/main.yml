@@ -1,3 +1,4 @@
 ---
+batchyard_service_confined: true
 batchyard_service_launcher: ""
 batchyard_service_inputs: []

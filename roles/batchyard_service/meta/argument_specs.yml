@@ -13,8 +13,12 @@ argument_specs:
         required: true
       batchyard_service_user:
         type: str
-        description: Who runs it. Any daemon but root's is confined.
+        description: Who runs it.
         required: true
+      batchyard_service_confined:
+        type: bool
+        description: Whether systemd's sandbox applies.
+        default: true
       batchyard_service_arguments:
         type: list
         description: Its options.

@@ -1,0 +1,3 @@
+---
+dependencies:
+  - role: batchyard.cluster.batchyard_runtime
