@@ -7,6 +7,7 @@ import msgspec
 
 from batchyard.model import indexes
 from batchyard.model.indexes import Indexes
+from batchyard.model.limits import MAX_TAIL_BYTES
 from batchyard.model.process import Identity, Inheritance, Streams
 from batchyard.model.profile import Profiling
 from batchyard.model.record import Count, Positive, Record, SignalNumber, Text, Timestamp
@@ -58,6 +59,7 @@ MailEvent = Literal[
     "BEGIN", "END", "FAIL", "REQUEUE", "INVALID_DEPEND", "ARRAY_TASKS",
     "TIME_LIMIT", "TIME_LIMIT_90", "TIME_LIMIT_80", "TIME_LIMIT_50",
 ]  # fmt: skip
+TailBytes = Annotated[bytes, msgspec.Meta(max_length=MAX_TAIL_BYTES)]
 Nice = Annotated[int, msgspec.Meta(ge=-2147483645, le=2147483645)]
 
 
@@ -148,12 +150,23 @@ class JobSpec(Record, frozen=True):
     profiling: Profiling | None = None
 
 
+class Tail(Record, frozen=True):
+    """The end of a script's standard output."""
+
+    job: int
+    attempt: int
+    data: TailBytes
+
+
 class Script(Record, frozen=True):
     """The private part of a batch submission."""
 
     text: bytes
     arguments: tuple[bytes, ...] = ()
     inheritance: Inheritance = Inheritance()
+    keep_tail: bool = False
+    tail: Tail | None = None
+    """With `keep_tail`, once the script has ended. Of an array, only its worst end's."""
 
 
 class Job(msgspec.Struct, omit_defaults=True, gc=False):

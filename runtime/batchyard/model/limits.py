@@ -6,6 +6,8 @@ MAX_ENVIRONMENT_BYTES = 4 << 20
 MAX_REQUEST_BYTES = 32 << 20
 MAX_TEXT_LENGTH = 4096
 """A name, comment, path or reason."""
+MAX_TAIL_BYTES = 8 << 10
+"""How much of the end of its output a job may have kept."""
 MAX_MANIFEST_BYTES = 1 << 20
 MAX_MANIFEST_DEPTH = 32
 MAX_HOSTS = 100_000

@@ -7,7 +7,7 @@ repeated without harm. A node keeps a job, and each ended step, in its spool unt
 
 from typing import Literal
 
-from batchyard.model.job import Job, JobState, Script
+from batchyard.model.job import Job, JobState, Script, TailBytes
 from batchyard.model.manifest import Containers, NodeSet, Profiles, Switch, Timeouts
 from batchyard.model.node import Address
 from batchyard.model.record import Record
@@ -36,6 +36,8 @@ class StepEnded(Message, frozen=True):
     """`stopped`: an order to end it found tasks alive. `launch_failed`: through the user's fault, such
     as an output file that cannot be opened. `lost`: through the node's, such as a dead shepherd."""
     usage: Usage = Usage()
+    tail: TailBytes = b""
+    """Private. Of a script with `keep_tail`: the end of its output, or why it could not be launched."""
 
 
 class TaskFailed(Message, frozen=True):

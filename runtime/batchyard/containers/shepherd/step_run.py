@@ -17,9 +17,11 @@ from batchyard.containers.shepherd.meter import Meter
 from batchyard.containers.shepherd.output import be_scribe
 from batchyard.containers.shepherd.plan import Plan
 from batchyard.containers.shepherd.run import Host, Run
+from batchyard.containers.shepherd.tail import read_tail
 from batchyard.containers.shepherd.task import Task, append_notice, become_task, error_line
 from batchyard.containers.shepherd.wiring import Wiring
 from batchyard.containers.toolkit import log_line, toolkit
+from batchyard.model.limits import MAX_TAIL_BYTES
 from batchyard.model.step import TaskLaunch, step_name, worst_status
 from batchyard.plugins.container.interface import StepContainer
 from batchyard.transport import streams
@@ -60,6 +62,8 @@ class StepRun(Run):
         self._epilogs: dict[int, Task] = {}
         self._scribes_dismissal: int | None = None
         self._error_file: str | None = None
+        self._tail_file: str | None = None
+        self._tail = b""
         self._notice_writer = 0
         self._status = 0
         self._cause: Literal["exited", "stopped", "launch_failed", "lost"] = "exited"
@@ -85,6 +89,8 @@ class StepRun(Run):
         self.loop.cancel(self._terminate, self._begin_killing)
         if flock.check_memory():
             self._notify_and_wait(notices.out_of_memory(self._step))
+        if self._tail_file and not (self._tail or (self._stop and self._stop.stale)):
+            self._tail = read_tail(self, flock.helpers, self._plan.context, self._tail_file)
         unstarted = self._cause == "lost"
         self._clean_up()
         if self._unreported:
@@ -97,7 +103,7 @@ class StepRun(Run):
             self._notify_and_wait(f"cannot write the profile: {problem}")
         self._see_srun_off()
         cause = "out_of_memory" if flock.out_of_memory and self._cause == "exited" else self._cause
-        report = StepEnded(*self.key, ended, self._status, cause, self._meter.usage([]))
+        report = StepEnded(*self.key, ended, self._status, cause, self._meter.usage([]), tail=self._tail)
         return Ended(report, self._fault, unstarted)
 
     def _may_start(self) -> bool:
@@ -120,6 +126,7 @@ class StepRun(Run):
                 self.host.spool.add_script(*self.key[:2], launch.work.text, self.job.owner)
                 script = plan.script(self.host.spool.script_path(*self.key[:2]), container.hides_devices)
                 self._error_file = str(script.stderr)
+                self._tail_file = str(script.stdout) if launch.work.keep_tail else None
                 self._fork_tasks(container, [script], 0)
         except OSError as error:
             self._cause = "lost"
@@ -222,6 +229,7 @@ class StepRun(Run):
             self._fail()  # tasks on other nodes may be waiting for these
         else:
             self._status = _SCRIPT_NOT_LAUNCHED
+            self._tail = error_line(reason)[:MAX_TAIL_BYTES] if self._tail_file else b""
             log_line("WARNING", f"job {self.job.id} could not be launched: {reason!r}")
         self._killing = True
 

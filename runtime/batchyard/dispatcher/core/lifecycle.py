@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from batchyard.dispatcher.core import dependencies, mail, power, steps
 from batchyard.dispatcher.core.state import ANY_JOB, State
-from batchyard.model.job import Job, JobState, Reason
+from batchyard.model.job import Job, JobState, Reason, Tail
 from batchyard.model.resources import Share
+from batchyard.model.summary import badness
 from batchyard.plugins.switch.facade import SwitchExhausted
 from batchyard.transport.orders import EndJob, StartJob, StepEnded
 
@@ -113,6 +114,18 @@ def script_ended(state: State, job: Job, node: str, report: StepEnded, when: int
     elif report.cause == "exited" and _overtaken(state, job, when):
         job.ended, job.reason, job.requeue_after = max(when, job.resized), reason, False
         state.transition(job, why, completing=True)
+    if report.tail:
+        _keep_tail(state, job, report.tail)
+
+
+def _keep_tail(state: State, job: Job, data: bytes) -> None:
+    """With the script, which is private, and not in the job's record, which is not."""
+    family = state.families[job.family]
+    if (script := family.script) and script.keep_tail:
+        rival = state.jobs.get(script.tail.job, job) if script.tail else job
+        if rival.attempt != (script.tail and script.tail.attempt) or badness(job) >= badness(rival):
+            family.script = replace(script, tail=Tail(job.id, job.attempt, data))
+            state.changes.submitted[job.family] = family.script
 
 
 def _overtaken(state: State, job: Job, when: int) -> bool:
