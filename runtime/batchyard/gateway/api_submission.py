@@ -24,6 +24,26 @@ _INLINE = "script"
 _ENVELOPE_BYTES = 1024
 
 
+def with_interpreter(script: str) -> str:
+    """One with a byte order mark is left for sbatch to refuse, or its directives would be lost unnoticed."""
+    return script if re.match(r"\ufeff|#!", script) else f"#!/usr/bin/env bash\n{script}\n"
+
+
+def refusal(error: CommandError) -> RequestError:
+    return RequestError(ErrorCode.INVALID_REQUEST, re.sub(r"(?m)^sbatch: (error: |fatal: )?", "", error.text))
+
+
+async def read_or_refuse(settings: Settings) -> Submission:
+    """For a program, not a person at a terminal. Raises RequestError."""
+    try:
+        submission = await read_submission(settings)
+    except CommandError as error:
+        raise refusal(error) from None
+    if submission is None or "test-only" in settings:
+        raise RequestError(ErrorCode.INVALID_REQUEST, "these options of sbatch would submit nothing")
+    return submission
+
+
 class SubmissionReader:
     """The part of a `Session` that sbatch's reader uses, as this process stands now.
 
@@ -48,16 +68,10 @@ class SubmissionReader:
     def read(self, request: JobRequest) -> Submission:
         """Raises RequestError."""
         self._take(request)
-        settings = Settings(cast(Session, self))
         try:
-            read_submission(settings).send(None)
+            read_or_refuse(Settings(cast(Session, self))).send(None)
         except StopIteration as done:
-            submission: Submission | None = done.value
-        except CommandError as error:
-            detail = re.sub(r"(?m)^sbatch: (error: |fatal: )?", "", error.text)
-            raise RequestError(ErrorCode.INVALID_REQUEST, detail) from None
-        if submission is None or "test-only" in settings:
-            raise RequestError(ErrorCode.INVALID_REQUEST, "these options of sbatch would submit nothing")
+            submission: Submission = done.value
         if self._text is None:
             return submission
         return msgspec.structs.replace(submission, spec=msgspec.structs.replace(submission.spec, command=""))
@@ -65,10 +79,7 @@ class SubmissionReader:
     def _take(self, request: JobRequest) -> None:
         path, self._text = _INLINE, None
         if isinstance(request.script, str):
-            script = request.script
-            self._text = os.fsencode(
-                script if script.startswith("#!") else f"#!/usr/bin/env bash\n{script}\n"
-            )
+            self._text = os.fsencode(with_interpreter(request.script))
         else:
             path = os.fspath(request.script)
         self.arguments = [*request.sbatch_options, "--", path, *request.arguments]
