@@ -57,7 +57,7 @@ def test_additions_are_shown_and_listed_in_slurms_layout(site):
     assert listed(site, "user ann withassoc")[0] == "ann|chem|a|None|peer|chem||1||||||||normal|"
     assert listed(site, "wckey user=ann") == ["a|peer|ann", "b|peer|ann"]
     tree = "assoc tree account=sci withsubaccounts format=account,user,parentname"
-    assert listed(site, tree) == ["sci||root", "  chem||sci", "   chem|ann|", "  phys||sci", "   phys|ann|"]
+    assert listed(site, tree) == ["sci||root", " chem||sci", "  chem|ann|", " phys||sci", "  phys|ann|"]
     assert listed(site, "assoc account=phys,chem user= format=account") == ["chem", "phys"]
     assert listed(site, "cluster format=cluster") == ["peer"]
     assert listed(site, "tres")[-1] == "gres|gpu|1001"

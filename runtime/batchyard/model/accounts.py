@@ -4,7 +4,7 @@ A user exists while it has an association. Rows are only ever marked as deleted,
 place in the tree.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Annotated
 
 import msgspec
@@ -64,21 +64,28 @@ class Tree:
         for account, parent in sorted(parents.items()):
             self.children.setdefault(parent if parent in parents else ROOT, []).append(account)
 
-    def walk(self, top: str = ROOT) -> Iterator[tuple[str, int]]:
-        """Each account before those beneath it, with its depth."""
-        waiting, seen = [(top, 0)], set()
+    def walk(self, top: str = ROOT) -> Iterator[str]:
+        """Each account before those beneath it."""
+        waiting, seen = [top], set()
         while waiting:
-            account, depth = waiting.pop()
+            account = waiting.pop()
             if account not in seen:
                 seen.add(account)
-                yield account, depth
-                waiting += ((child, depth + 1) for child in reversed(self.children.get(account, ())))
+                yield account
+                waiting += reversed(self.children.get(account, ()))
+
+    def indents(self, shown: Container[str]) -> dict[str, int]:
+        """For each account, how many of those above it are shown."""
+        indents = {ROOT: 0}
+        for account in self.walk():
+            indents |= dict.fromkeys(self.children.get(account, ()), indents[account] + (account in shown))
+        return indents
 
     def within(self, tops: Iterable[str]) -> set[str]:
         found: set[str] = set()
         for top in tops:
             if top not in found:
-                found.update(account for account, _ in self.walk(top))
+                found.update(self.walk(top))
         return found
 
 

@@ -92,7 +92,8 @@ def _sections(edit: Edit, done: Amendment, cluster: str) -> Iterator[tuple[str, 
             description = f"Description     = {edit.description or 'Account Name'}"
             yield "Settings", [description, f"Organization    = {edit.organization or 'Parent/Account Name'}"]
             yield "Associations", [f"A = {name:<10} {cluster}" for name in names]
-            yield "Settings", [f"Parent        = {edit.parent}"] * (edit.parent != ROOT)
+            customised = edit != accounts.AddAccounts(edit.names)
+            yield "Settings", [f"Parent        = {edit.parent}"] * customised
         case accounts.AddUsers() if rows or keys:
             yield "Adding User(s)", done.users
             defaults = {"Default Account": edit.default_account, "Default WCKey  ": edit.default_wckey}

@@ -75,10 +75,11 @@ class _Listed:
                 and (row.default or "onlydefaults" not in terms)
             ):
                 members.setdefault(row.account, []).append(row)
-        indented = "tree" in terms
+        heads = {account for account, rows in members.items() if not rows[0].user and "tree" in terms}
+        indents = tree.indents(heads)
         return [
-            _Line(self, row, row.user, row.account, indented * (depth + bool(row.user)))
-            for account, depth in tree.walk()
+            _Line(self, row, row.user, row.account, indents[account] + bool(row.user and account in heads))
+            for account in tree.walk()
             for row in members.get(account, ())
         ]
 

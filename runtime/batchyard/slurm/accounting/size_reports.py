@@ -37,7 +37,7 @@ def _labels(sheet: Sheet, statement: Statement, by_account: bool) -> dict[str, s
     if "acctasparent" in terms and by_account:
         tops = {child for top in tops for child in tree.children.get(top, ())}
     # From the top down, so that an account counts in the nearest line above it.
-    return {account: top for top, _ in tree.walk() if top in tops for account, _ in tree.walk(top)}
+    return {account: top for top in tree.walk() if top in tops for account in tree.walk(top)}
 
 
 def _bins(sheet: Sheet, statements: Sequence[Statement]) -> tuple[list[int], list[str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from batchyard.model.accounts import Tree
 from batchyard.model.statements import Statement
-from batchyard.model.usage import ClusterUse
+from batchyard.model.usage import ROOT, ClusterUse
 from batchyard.slurm.accounting.layout import Column
 from batchyard.slurm.accounting.sheet import Sheet
 from batchyard.slurm.accounting.terms import number
@@ -75,19 +75,20 @@ def _down_the_tree(sheet: Sheet, statement: Statement) -> Iterator[_Payer]:
     members = _grouped(payers, lambda payer: payer.label)
     tree = Tree(statement.roster.associations, members)
     order, totals = list(tree.walk()), dict[str, Counter[str]]()
-    for account, _ in reversed(order):
+    for account in reversed(order):
         totals[account] = _total(members.get(account, ()))
         for child in tree.children.get(account, ()):
             totals[account].update(totals[child])
     tops, users = sheet.terms.list("accounts"), set(sheet.terms.list("users"))
-    shown = tree.within([*tops, *(top.lower() for top in tops)])
-    for account, depth in order:
-        if totals[account] and (not tops or account in shown):
+    shown = tree.within([*tops, *(top.lower() for top in tops)] or [ROOT])
+    indents = tree.indents(() if users else shown)
+    for account in order:
+        if totals[account] and account in shown:
             if not users:
-                yield _Payer(statement, account, "", totals[account], depth)
+                yield _Payer(statement, account, "", totals[account], indents[account])
             for payer in members.get(account, ()):
                 if payer.user and (not users or payer.user in users):
-                    payer.indent = depth + 1
+                    payer.indent = indents[account] + (not users)
                     yield payer
 
 
