@@ -132,18 +132,28 @@ def test_a_change_behind_the_marks_is_rolled_up_again(tmp_path, slurm, statement
     assert stored_figures(url, "hour") == stored_figures(fresh, "hour")
 
 
-def test_what_slurmdbd_purges_stays_charged(tmp_path, slurm):
-    url, cutoff = f"sqlite:///{tmp_path}/usage.db", START + 20 * DAY
+def test_what_slurmdbd_purges_stays_charged_though_older_records_outlast_it(tmp_path, slurm):
+    url, cutoff, purged_at = f"sqlite:///{tmp_path}/usage.db", START + 20 * DAY, START + 21 * DAY
+    change(slurm, f"UPDATE peer_job_table SET time_end = {purged_at + DAY} WHERE id_job = 1")
     import_slurm(url, slurm)
     before = totals(url)
-    change(
-        slurm,
-        f"DELETE FROM peer_job_table WHERE time_end > 0 AND time_submit < {cutoff}",
-        f"DELETE FROM peer_event_table WHERE time_end > 0 AND time_start < {cutoff}",
-        f"DELETE FROM peer_resv_table WHERE time_start < {cutoff}",
-    )
+    for table, began in ("job", "time_submit"), ("event", "time_start"), ("resv", "time_start"):
+        change(
+            slurm,
+            f"DELETE FROM peer_{table}_table WHERE {began} < {cutoff} AND time_end BETWEEN 1 AND {purged_at}",
+        )
     import_slurm(url, slurm)
     assert totals(url) == before
+
+
+def test_a_job_that_ended_and_was_purged_between_two_imports_is_charged_as_far_as_it_was_seen(
+    tmp_path, slurm
+):
+    import_slurm(url := f"sqlite:///{tmp_path}/usage.db", slurm)
+    before = {key: value for key, value in totals(url).items() if key[0][0] == "wckeys"}
+    change(slurm, "DELETE FROM peer_job_table")
+    import_slurm(url, slurm, until=END + DAY)
+    assert before.items() <= totals(url).items()
 
 
 def test_a_later_schema_is_read_and_an_unknown_one_refused(tmp_path, slurm, recorded):
@@ -228,3 +238,9 @@ def test_a_constructed_case_has_slurms_value_or_the_right_one(cases, day):
                 found[hour, whose[0][:5] + whose[1], tres] = value
     expected = slurms_case(day) | RIGHT_VALUES.get(day, {})
     assert found == {key: value for key, value in expected.items() if value}
+
+
+def test_a_job_without_an_association_is_charged_to_its_account_and_uid(tmp_path, slurm):
+    change(slurm, "UPDATE peer_job_table SET id_assoc = 0 WHERE id_job = 3")
+    import_slurm(url := f"sqlite:///{tmp_path}/usage.db", slurm)
+    assert totals(url)[("associations", "proj4", "2004", ""), "cpu"] == 1759358283 - 1759338160

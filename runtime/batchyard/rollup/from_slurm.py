@@ -8,12 +8,12 @@ packs each row into one JSON value, which the driver passes on several times as 
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from hashlib import blake2b
 from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from batchyard.model.usage import NEVER, Catalog, ImportedAssociation, ImportedWCKey, Run
 from batchyard.rollup.cluster import Cluster, Fact
@@ -30,6 +30,7 @@ SCHEMAS = range(11, 17)
 _LINEAGE = 14
 _BLOCK = 1000
 _BLOCKS_AT_ONCE = 10
+_TABLES = {"job": schema.runs, "event": schema.events, "resv": schema.reservations}
 
 SomeRow = TypeVar("SomeRow", bound=Row)
 
@@ -59,6 +60,7 @@ def _packed(row: type[Row]) -> sa.ColumnElement[Any]:
 class _Tables:
     def __init__(self, source: sa.Connection, cluster: str) -> None:
         self._source, self._cluster = source, cluster
+        self._oldest: dict[str, tuple[int, int]] = {}
 
     def select(self, table: str, *columns: Any) -> sa.Select[Any]:
         return sa.select(*columns).select_from(sa.table(f"{self._cluster}_{table}_table"))
@@ -96,10 +98,34 @@ class _Tables:
         query = sums.add_columns(sa.func.min(sa.column("time_end"))).group_by(sa.text("block"))
         return {int(number): int(total) if end else 0 for number, total, end in self._source.execute(query)}
 
-    def purged_before(self, table: str, column: str) -> int:
-        """slurmdbd purges finished records up to a whole hour, so one that is missing before this was."""
-        query = self.select(table, sa.func.min(sa.column(column))).where(sa.column("time_end") > 0)
-        return (self._source.scalar(query) or NEVER) // 1800 * 1800
+    def oldest(self, table: str, began: str) -> tuple[int, int]:
+        """When the record that finished first began and ended."""
+        if table not in self._oldest:
+            end = sa.column("time_end")
+            query = self.select(table, sa.column(began), end).where(end > 0).order_by(end).limit(1)
+            row = self._source.execute(query).first()
+            self._oldest[table] = (row[0], row[1]) if row else (NEVER, NEVER)
+        return self._oldest[table]
+
+
+def _update(
+    cluster: Cluster, tables: _Tables, name: str, found: Mapping[Key, Fact], stored: Mapping[Key, bytes]
+) -> None:
+    """What slurmdbd has purged stays, and what was deleted there goes.
+
+    A purge takes the oldest. So a record was deleted if one that began and ended before it is still there.
+    """
+    table, read_at = _TABLES[name], cluster.state.read_at
+    cluster.put(table, found, stored)
+    for key, fact in cluster.missing(table, stored, found).items():
+        began = fact.submitted if isinstance(fact, Run) else fact.started
+        ended = fact.ended or (fact.seen if isinstance(fact, Run) else 0)
+        first_began, first_ended = tables.oldest(name, "time_submit" if name == "job" else "time_start")
+        if began > read_at or (first_began <= began and first_ended <= (ended or read_at)):
+            cluster.remove(table, {key: fact})
+        elif not ended:
+            closed = replace(fact, seen=read_at) if isinstance(fact, Run) else replace(fact, ended=read_at)
+            cluster.put(table, {key: closed}, stored)
 
 
 def copy_slurm(cluster: Cluster, engine: sa.Engine, progress: Progress, since: int | None = None) -> None:
@@ -112,15 +138,8 @@ def copy_slurm(cluster: Cluster, engine: sa.Engine, progress: Progress, since: i
         names = Names(catalog, qos, bookings)
         events = {_event_key(row): names.event(row) for row in tables.rows("event", EventRow)}
         reservations = {(row.id_resv, row.time_start): names.reservation(row) for row in bookings}
-        found: Mapping[Key, Fact]
-        for table, name, found in (
-            (schema.events, "event", events),
-            (schema.reservations, "resv", reservations),
-        ):
-            stored, cutoff = cluster.select(table), tables.purged_before(name, "time_start")
-            cluster.put(table, found, stored)
-            missing = cluster.missing(table, stored, found)
-            cluster.remove(table, {k: f for k, f in missing.items() if not f.ended or f.started >= cutoff})
+        _update(cluster, tables, "event", events, cluster.select(schema.events))
+        _update(cluster, tables, "resv", reservations, cluster.select(schema.reservations))
         known = msgspec.msgpack.decode(state.position, type=dict[int, int]) if state.position else {}
         trusted, sums = (
             known if since is None and not _renamed(state.catalog, catalog) else {},
@@ -145,7 +164,6 @@ def _renamed(stored: bytes, catalog: Catalog) -> bool:
 
 
 def _copy_blocks(cluster: Cluster, tables: _Tables, names: Names, blocks: list[int]) -> Iterator[int]:
-    cutoff = cache(lambda: tables.purged_before("job", "time_submit"))
     for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
         ranges = [(n * _BLOCK, (n + 1) * _BLOCK - 1) for n in blocks[start : start + _BLOCKS_AT_ONCE]]
         wanted = sa.or_(*(sa.column("job_db_inx").between(*ends) for ends in ranges))
@@ -157,10 +175,5 @@ def _copy_blocks(cluster: Cluster, tables: _Tables, names: Names, blocks: list[i
         stored: dict[Key, bytes] = {}
         for ends in ranges:
             stored |= cluster.select(schema.runs, schema.runs.c.serial.between(*ends))
-        cluster.put(schema.runs, runs, stored)
-        missing = cluster.missing(schema.runs, stored, runs).items()
-        removed = {
-            k: r for k, r in missing if isinstance(r, Run) and (not r.ended or r.submitted >= cutoff())
-        }
-        cluster.remove(schema.runs, removed)
+        _update(cluster, tables, "job", runs, stored)
         yield start + len(ranges)
