@@ -24,3 +24,4 @@ bench-kubernetes: $(VENV)/.dev kube-tools
 	$(WITH_KUBE_TOOLS) $(VENV)/bin/python -m benchmarks.kubernetes
 
 test-system: test-kubernetes
+bench: bench-kubernetes

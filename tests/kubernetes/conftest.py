@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.harness import REPOSITORY
-from tests.kubernetes.rig import kubernetes
+from tests.kubernetes.images import STOCK_IMAGE
+from tests.kubernetes.rig import SMALL, kubernetes, node_set
 
 
 def pytest_collection_modifyitems(items):
@@ -51,3 +52,24 @@ def namespace(rig):
     made = rig.namespace()
     yield made
     made.remove()
+
+
+@pytest.fixture(scope="session")
+def lab(rig):
+    """n1 and n2, a login pod, the merger, and in the partition `stock`, s1 and s2, which sleep."""
+    namespace = rig.namespace()
+    stock = node_set("s", container={"image": STOCK_IMAGE}, minReplicas=0)
+    cluster = namespace.cluster(
+        nodeSets=[node_set(), stock],
+        partitions=[
+            {"name": "main", "nodeSets": ["n"], "default": True},
+            {"name": "stock", "nodeSets": ["s"]},
+        ],
+        power={"idleSeconds": 1, "suspendTimeout": 5},
+        profiles={"merge": True},
+        # Longer than any test waits, so none passes by a timeout.
+        timeouts={"killWait": 2, "node": 1000},
+        kubernetes={"login": {"replicas": 1, "template": {"spec": {"containers": [SMALL]}}}},
+    )
+    yield cluster.create().settled()
+    namespace.remove()

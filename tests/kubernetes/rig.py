@@ -130,9 +130,12 @@ class Rig:
     def report(self):
         """For a failed test."""
         return self.run(
-            "set +e; kubectl get batchclusters,pods -A -o wide; kubectl get events -A --sort-by .lastTimestamp"
-            f" | tail -40; kubectl logs {OPERATOR} --tail 60; kubectl get pods -A -l batchyard.dev/cluster"
-            " --no-headers | while read ns pod _; do echo == $ns/$pod; kubectl logs -n $ns $pod --tail 15; done"
+            f"""set +e
+            kubectl get batchclusters,pods -A -o wide
+            kubectl get events -A --sort-by .lastTimestamp | tail -30
+            kubectl logs {OPERATOR} --tail 40
+            kubectl get pods -A -l batchyard.dev/cluster --no-headers |
+                while read ns pod _; do echo == $ns/$pod; kubectl logs -n $ns $pod --tail 12; done"""
         ).stdout
 
 
@@ -233,6 +236,22 @@ class Cluster:
 
     def pod(self, part):
         return self.namespace.get("pods", f"{self.name}-{part}")
+
+    def uid(self, part):
+        pod = self.pod(part)
+        return pod and "deletionTimestamp" not in pod["metadata"] and pod["metadata"]["uid"]
+
+    def drains(self):
+        """Each drained node's reason."""
+        return dict(line.split(" ", 1) for line in self.sh("sinfo -hN -t drain -o '%N %E'").splitlines())
+
+    def signal(self, pod, daemon, name):
+        """Sends it to the daemon of that pod, which is a child of its process 1."""
+        self.sh(
+            "for pid in $(</proc/1/task/1/children); do"
+            f" ! grep -qazx batchyard.{daemon} /proc/$pid/cmdline || kill -{name} $pid; done",
+            pod,
+        )
 
     def sh(self, line, pod="dispatcher-0", user=None):
         """As root in the dispatcher's pod, which is an administrator, unless told otherwise."""

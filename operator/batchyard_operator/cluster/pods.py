@@ -186,8 +186,11 @@ def node(plan: Plan, node_set: NodeSet, name: str) -> Object:
     parts.container["command"] += [f"--node={name}", f"--dns-name={dns_name}", f"--reserved-cpus={reserved}"]
     parts.pod |= {"hostname": name, "subdomain": plan.name("nodes"), "restartPolicy": "Always"}
     labels = {names.NODE_SET_LABEL: node_set.name, names.NODE_LABEL: name}
-    grace = math.ceil(spec.timeouts.kill_wait) + _STOP_SECONDS
-    made = parts.finish(labels, _plugins(plan), terminationGracePeriodSeconds=grace)
+    made = parts.finish(labels, _plugins(plan))
+    # Left out of the revision, since it is not worth a drain.
+    made["spec"].setdefault(
+        "terminationGracePeriodSeconds", math.ceil(spec.timeouts.kill_wait) + _STOP_SECONDS
+    )
     pod: Object = merge(made, plan.object(names.PODS, name, "node"))
     return pod
 

@@ -18,11 +18,13 @@ from batchyard_operator.pod import layout
 _HOST_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")
 
 
-class _Container(msgspec.Struct, rename="camel"):
-    name: str = ""
-    image: str = ""
-    resources: dict[str, Any] = {}
-    security_context: dict[str, Any] = {}
+class _Resources(msgspec.Struct):
+    limits: dict[str, Any] = {}
+    requests: dict[str, Any] = {}
+
+
+class _Container(msgspec.Struct):
+    resources: _Resources = msgspec.field(default_factory=_Resources)
     command: list[str] = []
     args: list[str] = []
 
@@ -39,8 +41,8 @@ class _Metadata(msgspec.Struct, forbid_unknown_fields=True):
 class _Template(msgspec.Struct, forbid_unknown_fields=True):
     """What the operator relies on. The API server checks the rest."""
 
-    metadata: _Metadata | None = None
-    spec: _Pod | None = None
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    spec: _Pod = msgspec.field(default_factory=_Pod)
 
 
 def read(body: Object) -> BatchCluster:
@@ -85,7 +87,7 @@ def _problems(spec: ClusterSpec) -> Iterator[tuple[str, str]]:
         except msgspec.ValidationError as error:
             yield path, str(error).replace(" - at `$.", " in `")
         else:
-            if pod and pod.containers and (pod.containers[0].command or pod.containers[0].args):
+            if pod.containers and (pod.containers[0].command or pod.containers[0].args):
                 yield path, "the first container's command is Batchyard's"
     if spec.power.suspend_program or spec.power.resume_program:
         yield "power", "on Kubernetes the operator starts and stops nodes, so give no programs"

@@ -1,0 +1,131 @@
+"""A cluster at work."""
+
+import time
+
+from tests.kubernetes.rig import node_set, until
+
+
+def as_alice(lab, line):
+    return lab.sh(line, "login", "alice")
+
+
+def test_a_job_from_the_login_pod_spans_nodes_that_find_each_other(lab):
+    (lab.home / "alice/job.sh").write_text(
+        "#!/bin/bash\n#SBATCH -N2 -o job.out\n"
+        "srun bash -c 'echo $(id -un) $(hostname) $(getent hosts $(scontrol show hostnames) | cut -d\" \" -f1)'\n"
+    )
+    as_alice(lab, "sbatch --wait job.sh")
+    addresses = " ".join(lab.pod(node)["status"]["podIP"] for node in ("n1", "n2"))
+    lines = sorted((lab.home / "alice/job.out").read_text().splitlines())
+    assert lines == [f"alice n1 {addresses}", f"alice n2 {addresses}"]
+
+
+def test_an_mpi_job_wakes_nodes_in_a_stock_image_and_they_sleep_again(lab):
+    assert not lab.pod("s1")
+    script = "id -un; echo $PYTHONHOME; srun --mpi=pmi2 /opt/stock/mpi-program"
+    as_alice(
+        lab,
+        f"sbatch --wait -p stock -N2 -n4 --export=NONE -o mpi.out --wrap 'SLURM_EXPORT_ENV=ALL; {script}'",
+    )
+    user, home, *ranks = (lab.home / "alice/mpi.out").read_text().splitlines()
+    assert (user, home) == ("alice", "/opt/stock")
+    assert sorted(ranks) == [f"{rank} of 4 sum 6 neighbours 2" for rank in range(4)]
+    until(lambda: not lab.pod("s1") and not lab.pod("s2"))
+    until(lambda: not lab.drains())
+
+
+def test_jobs_can_read_no_key_and_no_token(lab):
+    search = "find /run /var/run /etc -readable '(' -name '*.key' -o -name token ')' 2>/dev/null || :"
+    assert "tls.key" in lab.sh(search, "n1")
+    assert "token" not in lab.sh(search, "n1")
+    assert as_alice(lab, f"srun {search}; {search}") == ""
+
+
+def test_a_job_past_its_memory_is_killed_and_its_pod_is_not(lab):
+    hog = "python3 -c 'import time; held = bytes(range(256)) * (9 << 19); time.sleep(100)'"
+    job = as_alice(lab, f'sbatch --parsable -w n1 --mem=0 --wrap "{hog}"')
+    until(lambda: lab.sh(f"sacct -nXP -j {job} -o state") == "OUT_OF_MEMORY")
+    pod = lab.pod("n1")
+    assert pod["spec"]["containers"][0]["resources"]["limits"]["memory"] == "1638Mi"
+    assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
+
+
+def test_a_profile_is_merged_into_the_shared_home(lab):
+    job = as_alice(lab, "sbatch --parsable --wait --profile=task --acctg-freq=task=1 --wrap 'sleep 1'")
+    merged = lab.home / f".profiles/alice/job_{job}.h5"
+    until(merged.exists)
+    assert merged.stat().st_uid == 1001
+
+
+def test_every_daemon_serves_metrics_and_is_ready(lab):
+    asked = set()
+    for service in lab.namespace.list("services"):
+        selector = ",".join(map("=".join, service["spec"]["selector"].items()))
+        pod = lab.namespace.list("pods", selector)[0]["metadata"]["name"]
+        for port in service["spec"]["ports"]:
+            if port["name"] != "requests":
+                assert lab.namespace.get("pods", f"{pod}:{port['port']}/proxy/readyz")
+                assert any(name.startswith("batchyard_") for name in lab.namespace.metrics(pod, port["port"]))
+                asked.add(port["name"])
+    assert asked == {"dispatcher", "gateway", "containers", "rollup", "profiles"}
+    ready = f'batchyard_operator_cluster_ready{{cluster="{lab.namespace.name}/lab"}}'
+    assert lab.namespace.rig.operator_metrics()[ready] == 1
+
+
+def test_partitions_and_users_change_without_a_restart(lab):
+    pods = {pod["metadata"]["uid"] for pod in lab.namespace.list("pods")}
+    lab.change(
+        partitions=[*lab.spec["partitions"], {"name": "short", "nodeSets": ["n"], "maxTime": 5}],
+        kubernetes={
+            "users": [{"name": "alice", "uid": 1001}, {"name": "bob", "uid": 1002}],
+            "groups": [{"name": "crew", "gid": 2000, "members": ["bob"]}],
+        },
+    )
+    lab.settled()
+    until(lambda: all(lab.sh("id -un 1002 || :", pod) == "bob" for pod in ("login", "n1")))
+    assert lab.sh("srun -p short -w n1 id -Gn", "login", "bob") == "bob crew"
+    assert {pod["metadata"]["uid"] for pod in lab.namespace.list("pods")} == pods
+
+
+def test_rejected_input_shows_in_the_status_and_costs_no_pod(lab):
+    before, (main, stock) = lab.uid("n1"), lab.spec["nodeSets"]
+    for broken, reason, words in (
+        (main | {"memory": "lots"}, "InvalidSpec", "spec.nodeSets[0].memory"),
+        (node_set(container={"volumeMount": []}), "RefusedByKubernetes", "unknown field"),
+        (node_set(container={"securityContext": {"privileged": True}}), "RefusedByKubernetes", "PodSecurity"),
+    ):
+        lab.change(nodeSets=[broken, stock])
+        accepted = until(lambda: lab.condition("Accepted"))
+        assert (accepted["status"], accepted["reason"]) == ("False", reason)
+        assert words in accepted["message"]
+    assert not lab.drains()
+    lab.change(nodeSets=[main, stock])
+    assert lab.settled().uid("n1") == before
+    warnings = {event["reason"] for event in lab.namespace.list("events") if event["type"] == "Warning"}
+    assert {"InvalidSpec", "RefusedByKubernetes"} <= warnings
+
+
+def test_drift_is_repaired_and_an_idle_cluster_costs_no_writes(lab):
+    space = lab.namespace
+    authority = space.get("secrets", "lab-authority")["data"]
+    space.delete("secrets", "lab-authority")
+    space.delete("networkpolicies", "lab-members")
+    space.patch("services", "lab-login", {"spec": {"selector": {"batchyard.dev/role": "other"}}})
+    assert until(lambda: space.get("secrets", "lab-authority"))["data"] == authority
+    until(lambda: space.get("networkpolicies", "lab-members"))
+    until(lambda: space.get("services", "lab-login")["spec"]["selector"]["batchyard.dev/role"] == "login")
+
+    def quiet():
+        before = space.rig.api_writes()
+        time.sleep(3)  # three passes
+        return space.rig.api_writes() == before
+
+    until(quiet)
+    assert lab.status()["nodes"] == {
+        "total": 4,
+        "wanted": 2,
+        "ready": 2,
+        "updated": 2,
+        "busy": 0,
+        "drained": 0,
+    }
