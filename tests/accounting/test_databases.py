@@ -1,5 +1,6 @@
 """On each kind of database: crashes, rivals, failures of one cluster, and archives."""
 
+import gzip
 import logging
 import signal
 import subprocess
@@ -147,3 +148,24 @@ def test_a_long_stage_shows_progress_and_is_logged(monkeypatch, caplog):
         report(5, 10)
     monkeypatch.undo()
     assert caplog.messages == ["peer: importing, 50%, about 3 s to go", "peer: importing took 6.0 s"]
+
+
+@pytest.mark.mariadb
+def test_a_later_slurms_64_bit_job_indexes_are_read(mariadb, tmp_path):
+    sluid = (4000 << 52) + (START * 1000 << 10)
+    mariadb.run(b"CREATE DATABASE later")
+    script = gzip.decompress((RECORDED / "slurm_acct_db.sql.gz").read_bytes())
+    for table in ("job", "step", "suspend"):
+        update = (
+            f"UPDATE peer_{table}_table SET job_db_inx = {sluid} + (job_db_inx << 28) WHERE job_db_inx > 50;"
+        )
+        script += update.encode()
+    mariadb.run(script, "later")
+    url, options = (
+        f"sqlite:///{tmp_path}/later.db",
+        ("--from-slurm", mariadb.url("later"), "--until", f"@{END}"),
+    )
+    batchyard(url, "rollup", *options)
+    assert totals(url) == totals(recorded_database(tmp_path))
+    mariadb.run(b"UPDATE peer_job_table SET priority = 5 WHERE id_job = 100", "later")
+    assert "peer: 1 job records" in batchyard(url, "rollup", *options).stdout

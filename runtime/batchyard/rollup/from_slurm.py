@@ -25,10 +25,12 @@ from batchyard.store.usage.database import reading
 from batchyard.store.usage.own import Key
 
 SCHEMAS = range(11, 17)
-"""From Slurm 22.05. Of what is read, only the tree differs: 14 (23.11) has `lineage` in place of `lft`.
-17 puts users' names where their ids were."""
+"""From Slurm 22.05. Since 14 (23.11) the tree has `lineage` in place of `lft`, and later a job's index may be
+a SLUID: 12 bits of the cluster, 42 of milliseconds and 10 of a counter. 17 renames `kill_requid`."""
 _LINEAGE = 14
 _BLOCK = 1000
+_SLUIDS, _SLUID_BLOCK = 2**52, 2**32
+"""The least of them, and 70 minutes' worth."""
 _BLOCKS_AT_ONCE = 10
 _TABLES = {"job": schema.runs, "event": schema.events, "resv": schema.reservations}
 
@@ -91,8 +93,9 @@ class _Tables:
         )
 
     def checksums(self) -> dict[int, int]:
-        """0 for a block with an unfinished job, whose steps and suspensions change unseen."""
-        block = sa.column("job_db_inx", sa.Integer) // _BLOCK
+        """By each block's first index. 0 if a job is unfinished: its steps and suspensions change unseen."""
+        index = sa.column("job_db_inx", sa.BigInteger)
+        block = index - index % sa.case((index < _SLUIDS, _BLOCK), else_=_SLUID_BLOCK)
         text = sa.func.concat_ws("|", *map(sa.column, JobRow.__struct_fields__))
         sums = self.select("job", block.label("block"), sa.func.sum(sa.func.crc32(text)))
         query = sums.add_columns(sa.func.min(sa.column("time_end"))).group_by(sa.text("block"))
@@ -152,6 +155,10 @@ def copy_slurm(cluster: Cluster, engine: sa.Engine, progress: Progress, since: i
     state.read_at = max(state.read_at, now)
 
 
+def _signed(index: int) -> int:
+    return index - 2**64 if index >> 63 else index
+
+
 def _event_key(row: EventRow) -> Key:
     return row.time_start, int.from_bytes(blake2b(row.node_name.encode(), digest_size=7).digest())
 
@@ -165,15 +172,20 @@ def _renamed(stored: bytes, catalog: Catalog) -> bool:
 
 def _copy_blocks(cluster: Cluster, tables: _Tables, names: Names, blocks: list[int]) -> Iterator[int]:
     for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
-        ranges = [(n * _BLOCK, (n + 1) * _BLOCK - 1) for n in blocks[start : start + _BLOCKS_AT_ONCE]]
+        ranges = [
+            (n, n - 1 + (_BLOCK if n < _SLUIDS else _SLUID_BLOCK))
+            for n in blocks[start : start + _BLOCKS_AT_ONCE]
+        ]
         wanted = sa.or_(*(sa.column("job_db_inx").between(*ends) for ends in ranges))
         pauses, steps = tables.by_job("suspend", SuspendRow, wanted), tables.by_job("step", StepRow, wanted)
         runs = {
-            (row.job_db_inx, 0): names.run(row, pauses.get(row.job_db_inx, ()), steps.get(row.job_db_inx, ()))
+            (_signed(row.job_db_inx), 0): names.run(
+                row, pauses.get(row.job_db_inx, ()), steps.get(row.job_db_inx, ())
+            )
             for row in tables.rows("job", JobRow, wanted)
         }
         stored: dict[Key, bytes] = {}
         for ends in ranges:
-            stored |= cluster.select(schema.runs, schema.runs.c.serial.between(*ends))
+            stored |= cluster.select(schema.runs, schema.runs.c.serial.between(*map(_signed, ends)))
         _update(cluster, tables, "job", runs, stored)
         yield start + len(ranges)
