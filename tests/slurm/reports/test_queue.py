@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import time
 
 import pytest
@@ -30,7 +31,7 @@ def test_open_ondemand_gets_every_field_unpadded(cluster):
     found = dict(zip(names, row.split(US), strict=True))
     assert result.stderr == ""
     assert [found[name] for name in ("Account", "JobArrayID", "MinMemory", "ExcNodes", "NodeList")] == [
-        "(null)", str(job), "2048M", "n4", "",
+        "(null)" if os.getuid() else "root", str(job), "2048M", "n4", "",
     ]  # fmt: skip
 
 

@@ -107,6 +107,11 @@ def _associated(get: Callable[[_Line], object]) -> Callable[[_Line], object]:
     return lambda line: get(line) if line.association.id or line.key else ""
 
 
+def _default(value: str) -> Callable[[_Line], object]:
+    """Slurm's, for what cannot be set here. The true value of a cluster from slurmdbd is not imported."""
+    return _associated(lambda line: "" if line.listed.statement.tres else value)
+
+
 def _blank(line: _Line) -> str:
     return ""
 
@@ -125,8 +130,8 @@ _COLUMNS: dict[str, Column[_Line]] = {
     "ParentI|D": Column("ParentID", 8, _associated(lambda line: line.parent_id), whole=True),
     "ParentN|ame": Column("ParentName", 10, lambda line: line.association.parent),
     "Part|ition": Column("Partition", 10, lambda line: line.association.partition),
-    "Q|OSLevel": Column("QOS", 20, _associated(lambda line: "normal")),
-    "Sh|ares Fair|share": Column("Share", 9, _associated(lambda line: 1)),
+    "Q|OSLevel": Column("QOS", 20, _default("normal")),
+    "Sh|ares Fair|share": Column("Share", 9, _default("1")),
     "U|sers": Column("User", 10, lambda line: line.user),
     "W|CKeys": Column("WCKey", 10, lambda line: line.key.name if line.key else ""),
     **{
