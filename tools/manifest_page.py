@@ -26,7 +26,6 @@ powers of 1000. A time limit is a number of minutes, or text as for `sbatch --ti
 """
 _TYPE_NAMES = {"string": "text", "boolean": "true or false", "integer": "integer", "number": "number"}
 Schema = dict[str, Any]
-_DEFINITIONS: dict[str, Schema] = msgspec.json.schema(BatchCluster)["$defs"]
 
 
 def _choices(field: Schema) -> list[Schema]:
@@ -58,7 +57,8 @@ def _default(name: str, section: Schema) -> str:
     return "" if "$ref" in field or value in (None, "", [], (), {}) else f"`{json.dumps(value)}`"
 
 
-def _section(path: str, section: Schema) -> Iterator[str]:
+def _section(path: str, reference: str, definitions: Schema) -> Iterator[str]:
+    section = definitions[reference.rpartition("/")[2]]
     yield f"## `{path}`" if path else "## Top level"
     if "description" in section:
         yield section["description"]
@@ -67,18 +67,23 @@ def _section(path: str, section: Schema) -> Iterator[str]:
     for name, field in section["properties"].items():
         usual = _choices(field)[0]
         meaning = field.get("description") or usual.get("description", "")
-        if reference := usual.get("items", usual).get("$ref"):
+        if part := usual.get("items", usual).get("$ref"):
             place = f"{path}.{name}".lstrip(".") + "[]" * ("items" in usual)
-            inner += _section(place, _DEFINITIONS[reference.rpartition("/")[2]])
+            inner += _section(place, part, definitions)
             meaning = meaning or "See below."
         rows.append(f"| `{name}` | {_type(field)} | {_default(name, section)} | {meaning} |")
     yield "\n".join(rows)
     yield from inner
 
 
+def tables(model: type, path: str = "") -> str:
+    schema = msgspec.json.schema(model)
+    return "\n\n".join(_section(path, schema["$ref"], schema["$defs"])) + "\n"
+
+
 def page() -> str:
     introduction = _INTRODUCTION.format(example=_EXAMPLE.read_text())
-    return introduction + "\n" + "\n\n".join(_section("", _DEFINITIONS["BatchCluster"])) + "\n"
+    return introduction + "\n" + tables(BatchCluster)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,7 @@
 """The BatchJob controller."""
 
-from batchyard_operator.context import Operator
-from batchyard_operator.schema import Kind
+from batchyard_operator.jobs.controller import register
+from batchyard_operator.jobs.kind import KIND
 
-KINDS: tuple[Kind, ...] = ()
-
-
-def register(operator: Operator) -> None:
-    pass
+KINDS = (KIND,)
+__all__ = ["KINDS", "register"]
