@@ -104,10 +104,10 @@ class _Tables:
     def oldest(self, table: str, began: str) -> tuple[int, int]:
         """When the record that finished first began and ended."""
         if table not in self._oldest:
-            end = sa.column("time_end")
+            end = sa.column("time_end", sa.BigInteger)
             query = self.select(table, sa.column(began), end).where(end > 0).order_by(end).limit(1)
             row = self._source.execute(query).first()
-            self._oldest[table] = (row[0], row[1]) if row else (NEVER, NEVER)
+            self._oldest[table] = (getattr(row, began), row.time_end) if row else (NEVER, NEVER)
         return self._oldest[table]
 
 
@@ -185,7 +185,7 @@ def _copy_blocks(cluster: Cluster, tables: _Tables, names: Names, blocks: list[i
             for row in tables.rows("job", JobRow, wanted)
         }
         stored: dict[Key, bytes] = {}
-        for ends in ranges:
-            stored |= cluster.select(schema.runs, schema.runs.c.serial.between(*map(_signed, ends)))
+        for first, last in ranges:
+            stored |= cluster.select(schema.runs, schema.runs.c.serial.between(_signed(first), _signed(last)))
         _update(cluster, tables, "job", runs, stored)
         yield start + len(ranges)

@@ -1,5 +1,6 @@
 """Opens the database and brings its schema up to date."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,6 +90,7 @@ def migrate(engine: sa.Engine) -> None:
 
 
 def upgrade(connection: sa.Connection, scripts: Path) -> None:
+    logging.getLogger("alembic").setLevel(logging.WARNING)
     from alembic import command  # slow, and readers never need it
     from alembic.config import Config
     from alembic.util import CommandError
