@@ -56,6 +56,11 @@ def test_the_step_suits_the_period(recorded_url, start, end, step, count):
     assert (report["step"], len(report["tables"]["periods"])) == (step, count)
 
 
+def test_a_database_that_is_not_there_is_not_reported_as_idle(tmp_path):
+    for command in ("sreport", "cluster", "utilization"), ("report", "usage"):
+        assert "no usage" in batchyard(f"sqlite:///{tmp_path}/typo.db", *command, code=1).stderr
+
+
 def test_the_page_has_its_charts_and_fetches_nothing(recorded_url, tmp_path):
     batchyard(recorded_url, *WHOLE, "-o", tmp_path / "page.html")
     page = Page((tmp_path / "page.html").read_text())

@@ -50,6 +50,6 @@ def ranking(names: Sequence[str], values: Sequence[float], unit: str, colour: st
         [bars],
         x=unit,
         yaxis=axis,
-        xaxis={"showgrid": True, "range": [0, 1.2 * max(values, default=0)]},
+        xaxis={"showticklabels": False, "range": [0, 1.2 * max(values, default=0)]},
         hovermode="closest",
     )

@@ -73,7 +73,9 @@ def _over_time(report: UsageReport, traces: Sequence[dict[str, Any]], y: str, **
 def _hours(report: UsageReport, kind: str, colour: str) -> Panel:
     name = f"{kind.upper()} hours"
     hours = [_amount(value) for value in report.tables["periods"].column(f"{kind}_hours")]
-    figure = _over_time(report, [{"name": name, "y": hours, "marker": {"color": colour}}], name)
+    figure = _over_time(
+        report, [{"name": name, "y": hours, "marker": {"color": colour}}], name, yaxis={"tickformat": ","}
+    )
     return Panel(name, f"Charged in each {report.step}.", figure)
 
 

@@ -84,7 +84,10 @@ class Sheet:
 
     async def fetch(self, **wanted: Any) -> list[Statement]:
         query = StatementQuery(self._clusters, (self.since, self.until), **wanted)
-        return await self.session.call(GetStatements(query))
+        statements = await self.session.call(GetStatements(query))
+        if not statements and not self._clusters:
+            raise CommandError("sreport: error: the database has no usage; `batchyard rollup` puts it there")
+        return statements
 
     def tres(self, statements: Sequence[Statement]) -> list[str]:
         """Those that were asked for, in the order of their ids."""
