@@ -1,6 +1,5 @@
 """sacctmgr and sreport on a running cluster."""
 
-import getpass
 import json
 import subprocess
 import sys
@@ -8,8 +7,6 @@ import sys
 import pytest
 
 from tests.harness import ALICE, BATCHYARD, Cluster, eventually
-
-ME = getpass.getuser()
 
 
 @pytest.fixture(scope="module")
@@ -142,13 +139,14 @@ def test_only_an_administrator_changes_anything(site):
     assert site.sh("sacctmgr -nP list account root format=account; sreport -n user top", uid=ALICE) == "root"
 
 
-def test_jobs_get_defaults_and_are_reported_up_to_the_present(site, tmp_path):
+def test_jobs_get_defaults_and_are_reported_up_to_the_present(site):
     def labels(*options):
         job = site.submit("-H", *options, "--wrap", "true")
         return site.sh(f"squeue -h -j{job} -o '%a %w'; scancel {job}")
 
+    me = site.sh("id -un || true")  # which gives the number of a user who has no name
     change(site, "add account lab", "add account team parent=lab")
-    change(site, f"add user {ME} account=lab defaultaccount=team defaultwckey=grant")
+    change(site, f"add user {me} account=lab defaultaccount=team defaultwckey=grant")
     assert labels() == "team *grant"
     assert labels("-A", "LAB", "--wckey=Grant") == "lab grant"
     assert labels("-A", "Undeclared", "--wckey=x") == "Undeclared x"
@@ -161,7 +159,7 @@ def test_jobs_get_defaults_and_are_reported_up_to_the_present(site, tmp_path):
     site.sh("scancel", job)
     site.wait(job)
     used = int(site.sh(f"sacct -nPX -j{job} -o CPUTimeRaw"))
-    expected = [f"root||{used}", f"lab||{used}", f"team||{used}", f"team|{ME}|{used}"]
+    expected = [f"root||{used}", f"lab||{used}", f"team||{used}", f"team|{me}|{used}"]
     assert site.sh(by_user).split() == expected
     assert site.sh(report.format("cluster utilization format=allocated")) == str(used)
     assert site.sh(report.format("-T gres/gpu cluster uw format=wckey,used")) == f"*grant|{used // 4}"
