@@ -16,6 +16,9 @@ EXTRAS = "operator,postgres"
 _UNUSED = shutil.ignore_patterns(
     "site-packages", "sitecustomize.py", "test", "idlelib", "tkinter", "_tkinter*", "ensurepip", "config-3*"
 )
+# Pods cannot keep byte code, so it is made here, but not the 100 MB of it that they would never load.
+_SELDOM_IMPORTED = r"-packages/(kubernetes|plotly|pygments/lexers|.*/tests)/"
+_OPERATORS_IMPORTS = "import kopf, kubernetes; kubernetes.config.load_config, kubernetes.client.Configuration"
 # glibc opens it to end a thread, so nothing lists it.
 _OPENED_LATER = "libgcc_s.so.1"
 
@@ -53,8 +56,8 @@ def bundle(folder: Path, pip_options: list[str]) -> None:
     copy_libraries(
         folder, [Path(sys.executable), *(folder / "lib").glob("*/**/*.so"), *Path(packages).rglob("*.so*")]
     )
-    # Left valid by a copy that changes the sources' times.
-    output(python, "-Im", "compileall", "-qqf", "-j0", "--invalidation-mode", "unchecked-hash", folder)
+    output(python, "-Im", "compileall", "-qq", "-j0", "-x", _SELDOM_IMPORTED, folder)
+    output(python, "-Ic", _OPERATORS_IMPORTS)
     command = folder / "bin/batchyard"
     command.write_text(f'#!/bin/sh\nexec {python} -I -m batchyard "$@"\n')
     command.chmod(0o755)

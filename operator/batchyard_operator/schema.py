@@ -95,7 +95,9 @@ def _structural(node: Object, definitions: Object, defaults: bool) -> Object:
     if choices := [choice for choice in node.pop("anyOf", ()) if choice.get("type") != "null"]:
         if len(choices) == 1:
             return _structural(choices[0] | node, definitions, defaults)
-        node = {"description": c["description"] for c in choices if "description" in c} | node
+        for choice in choices:
+            if "description" in choice:
+                node.setdefault("description", choice["description"])
         types = {choice.get("type") for choice in choices}
         return node | ({"x-kubernetes-int-or-string": True} if types == {"integer", "string"} else _ANYTHING)
     if "enum" in node:

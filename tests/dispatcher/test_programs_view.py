@@ -44,3 +44,22 @@ def test_a_program_neither_overrides_nor_undoes_a_persons_drain(world):
     assert drained() == {"n1": "fan", "n2": "disk", "n3": "update"}
     world.ask(requests.SetNodes(("n1", "n2", "n3"), "undrain", tag="operator"), ROOT)
     assert drained() == {"n1": "fan", "n2": "disk"}
+
+
+def test_a_node_that_is_known_to_be_gone_gives_up_its_jobs_at_once(world):
+    job = world.submit()
+    node = world.state.nodes[world.job(job).nodes[0]]
+    world.ask(requests.Evacuate(node.name, node.incarnation, gone=True), ROOT)
+    world.cut(node.name)
+    world.ask(requests.Evacuate(node.name, "an earlier one", gone=True), ROOT)
+    assert world.job(job).attempt == 0
+    world.nodes[node.name].reboot()
+    world.ask(requests.Evacuate(node.name, node.incarnation, gone=True), ROOT)
+    assert (world.job(job).attempt, node.lost) == (1, True)
+
+
+def test_an_evacuated_node_stops_its_jobs_and_they_are_requeued(world):
+    job = world.submit()
+    node = world.state.nodes[world.job(job).nodes[0]]
+    world.ask(requests.Evacuate(node.name, node.incarnation), ROOT)
+    assert (world.job(job).attempt, node.lost) == (1, False)

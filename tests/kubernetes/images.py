@@ -18,7 +18,7 @@ from tests.harness import REPOSITORY
 IMAGE = "localhost/batchyard:test"
 STOCK_IMAGE = "localhost/stock:test"
 _CACHE = REPOSITORY / ".cache/kubernetes"
-_STOCK_PROGRAMS = "sh bash cat env getent hostname id ls mkdir setpriv sleep touch"
+_STOCK_PROGRAMS = "sh bash env id printf"
 
 
 def _run(*command, **options):
@@ -80,7 +80,9 @@ def build_batchyard(work):
 def build_stock(work):
     """A few programs and an MPI job, with no Python and only the libraries that they need."""
     _run("mpicc.mpich", "-o", work / "mpi-program", REPOSITORY / "tests/mpi/program.c")
-    files = {f"/bin/{name}": shutil.which(name) for name in _STOCK_PROGRAMS.split()}
+    files = {
+        f"{top}/bin/{name}": shutil.which(name) for name in _STOCK_PROGRAMS.split() for top in ("", "/usr")
+    }
     files["/opt/stock/mpi-program"] = work / "mpi-program"
     files |= {path: path for path in re.findall(r"(/\S+) \(0x", _run("ldd", *files.values()))}
     texts = {

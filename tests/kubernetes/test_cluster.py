@@ -10,10 +10,8 @@ def as_alice(lab, line):
 
 
 def test_a_job_from_the_login_pod_spans_nodes_that_find_each_other(lab):
-    (lab.home / "alice/job.sh").write_text(
-        "#!/bin/bash\n#SBATCH -N2 -o job.out\n"
-        "srun bash -c 'echo $(id -un) $(hostname) $(getent hosts $(scontrol show hostnames) | cut -d\" \" -f1)'\n"
-    )
+    task = "echo $(id -un) $(hostname) $(getent hosts $(scontrol show hostnames) | cut -d\\  -f1)"
+    (lab.home / "alice/job.sh").write_text(f"#!/bin/bash\n#SBATCH -N2 -o job.out\nsrun bash -c '{task}'\n")
     as_alice(lab, "sbatch --wait job.sh")
     addresses = " ".join(lab.pod(node)["status"]["podIP"] for node in ("n1", "n2"))
     lines = sorted((lab.home / "alice/job.out").read_text().splitlines())
@@ -22,12 +20,12 @@ def test_a_job_from_the_login_pod_spans_nodes_that_find_each_other(lab):
 
 def test_an_mpi_job_wakes_nodes_in_a_stock_image_and_they_sleep_again(lab):
     assert not lab.pod("s1")
-    script = "id -un; echo $PYTHONHOME; srun --mpi=pmi2 /opt/stock/mpi-program"
-    as_alice(
-        lab,
-        f"sbatch --wait -p stock -N2 -n4 --export=NONE -o mpi.out --wrap 'SLURM_EXPORT_ENV=ALL; {script}'",
-    )
-    user, home, *ranks = (lab.home / "alice/mpi.out").read_text().splitlines()
+    script = "id -un; echo $PYTHONHOME; srun --export=ALL --mpi=pmi2 mpi-program"
+    options = "--parsable -p stock -N2 --ntasks-per-node=2 --export=NONE -o mpi.out"
+    job, output = as_alice(lab, f"sbatch {options} --wrap '{script}'"), lab.home / "alice/mpi.out"
+    until(lambda: output.exists() and output.read_text().count("\n") >= 6)
+    as_alice(lab, f"scancel {job} || :")  # over TCP, MPICH 4.0 can deadlock by itself in MPI_Finalize
+    user, home, *ranks = output.read_text().splitlines()[:6]
     assert (user, home) == ("alice", "/opt/stock")
     assert sorted(ranks) == [f"{rank} of 4 sum 6 neighbours 2" for rank in range(4)]
     until(lambda: not lab.pod("s1") and not lab.pod("s2"))

@@ -145,8 +145,8 @@ def test_helm_upgrade_replaces_every_pod_but_no_certificate_and_no_job(lab):
             if "deletionTimestamp" not in pod["metadata"]
         } == {image}
         assert keys() == before
-        ask = "kubectl auth can-i list secrets --as system:serviceaccount:batchyard:batchyard-operator -n default"
-        assert rig.run(ask).stdout.strip() == "no"
+        account = "system:serviceaccount:batchyard:batchyard-operator"
+        assert rig.run(f"kubectl auth can-i list secrets --as {account}").stdout.strip() == "no"
 
         lab.namespace.delete("batchclusters", "lab")
         until(lambda: not lab.namespace.list("pods"))
