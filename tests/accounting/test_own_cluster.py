@@ -1,5 +1,6 @@
 """The usage of a Batchyard cluster, and the daemon beside it."""
 
+import os
 import re
 import socket
 import sqlite3
@@ -21,7 +22,7 @@ from batchyard.store.records import Changes, NodeEvent
 from batchyard.store.term import Claimant
 from batchyard.store.writer import Writer
 from tests.accounting.fixture import RECORDED, batchyard, environment, read, stored_figures, totals
-from tests.harness import eventually
+from tests.harness import ALICE, eventually
 
 ANN = ("associations", "root", "ann", "")
 SHARES = tuple(Share(f"n{number}", (0, 1), 100, 2) for number in (1, 2))
@@ -177,3 +178,12 @@ def test_a_cluster_has_a_daemon_takes_jobs_during_a_rollup_and_lists_imported_on
         assert cluster.sh("sacct -nPXL -j1 -o Cluster,JobName").split() == ["old|solve", "peer|wrap"]
     seconds = int(cluster.sh(f"sacct -nPX -j{job} -o CPUTimeRAW"))
     assert totals(f"sqlite:///{cluster.dir}/store/batchyard.db")["cluster", "cpu"].allocated == seconds > 0
+
+
+@pytest.mark.root
+def test_a_rollup_by_root_leaves_the_usage_to_the_stores_owner(tmp_path):
+    store = Store(f"sqlite:///{tmp_path}/store.db")
+    os.chown(tmp_path / "store.db", ALICE, ALICE)
+    store.roll()
+    made = (tmp_path / "store-usage.db").stat()
+    assert (made.st_uid, made.st_mode & 0o777) == (ALICE, 0o600)

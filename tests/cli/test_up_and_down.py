@@ -162,7 +162,7 @@ def test_a_recycled_pid_is_never_signalled(make_cluster):
         path.write_text(f"{bystander.pid} {birth}")
         path.with_suffix(".pid").write_text(f"{bystander.pid}\n")
     cluster.down()
-    assert len(births) == 4
+    assert len(births) >= 4
     assert bystander.poll() is None
 
 

@@ -59,10 +59,12 @@ class Databases:
     def prepare(self) -> sa.Engine:
         """The usage database, created or brought up to date."""
         engine = self._usage_engine()
-        if _is_missing(engine):
-            os.close(
-                os.open(str(engine.url.database), os.O_CREAT | os.O_RDONLY, 0o600 if self.store() else 0o666)
-            )
+        if engine is not self._given and _is_missing(engine):
+            # The dispatcher must be able to read it, even if root made the first rollup.
+            path, store = Path(str(engine.url.database)), os.stat(str(self._given.url.database))
+            path.touch(0o600)
+            if not os.geteuid():
+                os.chown(path, store.st_uid, store.st_gid, follow_symlinks=False)
         with reading(engine) as connection:
             if is_current(connection):
                 return engine
