@@ -16,7 +16,10 @@ def check_demo(batchyard, folder):
     assert result.returncode == 0, result.stdout + result.stderr
     assert "17984 primes below 200000" in result.stdout
     assert "5: node3" in result.stdout
-    assert (result.stdout.count("COMPLETED"), result.stdout.count("FAILED")) == (6, 1)
+    assert (result.stdout.count("COMPLETED"), result.stdout.count("FAILED")) == (7, 1)
+    assert "#SBATCH --cpus-per-task=1" in result.stdout
+    assert "solve" in (folder / "demo-job.html").read_text()
+    assert (folder / "demo-usage.html").exists()
     assert list(scratch.iterdir()) == []
 
 

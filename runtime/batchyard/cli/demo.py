@@ -1,8 +1,10 @@
 """`batchyard demo`: real jobs on a throw-away cluster, through the same commands that users type."""
 
 import os
+import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -33,6 +35,23 @@ _ADD_UP = """#!/bin/bash
 while read -r count _; do ((total += count)); done < <(cat primes-*.out)
 echo "$total primes below 200000"
 """
+_SOLVE = """#!/bin/bash
+#SBATCH --job-name=solve --nodes=3 --ntasks=6 --cpus-per-task=2 --mem=2G --time=30 --output=solve.out
+#SBATCH --profile=task --acctg-freq=task=1
+srun "$PYTHON" solve.py
+"""
+_SOLVER = """import os, time
+cells = []
+for part in range(28 if os.environ["SLURM_PROCID"] == "4" else 12):  # one task has too large a share
+    cells.append(b"x" * (2 << 20))
+    busy = time.process_time() + 0.04
+    while time.process_time() < busy:
+        pass
+    with open(os.devnull, "wb") as checkpoint:
+        checkpoint.write(cells[-1])
+    time.sleep(0.18)
+"""
+_PAGES = ("demo-job.html", "demo-usage.html")
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,15 @@ _SCENES = {
         Line("cat primes-*.out total.out"),
         Line("sacct -X -o JobID,JobName,NodeList,AllocCPUS,State,ExitCode"),
     ],
+    "Why a job was slow, and what to request next time": [
+        Line("cat solve.sh"),
+        Line("sbatch --wait --parsable solve.sh | tee id"),
+        Line("seff $(cat id)"),
+    ],
+    "The job's page, and the cluster's usage": [
+        Line(f"batchyard report job $(cat id) -o {_PAGES[0]}"),
+        Line(f"batchyard report usage -o {_PAGES[1]}"),
+    ],
 }
 
 
@@ -73,6 +101,8 @@ def run_demo() -> int:
         work = Path(scratch)
         (work / "primes.sh").write_text(_COUNT_PRIMES)
         (work / "total.sh").write_text(_ADD_UP)
+        (work / "solve.sh").write_text(_SOLVE)
+        (work / "solve.py").write_text(_SOLVER)
         folder = ClusterFolder(work / "cluster")
         launcher = Launcher(folder)
         try:
@@ -84,7 +114,12 @@ def run_demo() -> int:
                 console.print()
         finally:
             launcher.down()
+        kept = os.getcwd() if os.access(".", os.W_OK) else tempfile.mkdtemp(prefix="batchyard-pages-")
+        pages = [Path(shutil.copy(work / name, kept)) for name in _PAGES]
     console.print(f"The cluster was started, used and removed in {time.monotonic() - started:.1f} s.")
+    console.print(
+        "Open these in a browser:", *(f"  {page.as_uri()}" for page in pages), sep="\n", markup=False
+    )
     console.print('For one that stays: batchyard up --detach && eval "$(batchyard env)"')
     return 0
 
@@ -93,10 +128,13 @@ def _perform(console: Console, line: Line, work: Path, folder: ClusterFolder) ->
     console.print(Text.assemble(("$ ", "green"), (line.text, "bold")))
     try:
         result = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", line.text],
+            ["bash", "-o", "pipefail", "-c", f'batchyard() {{ "$PYTHON" -Pm batchyard "$@"; }}\n{line.text}'],
             cwd=work,
             # Nothing else is passed on, since the user's SBATCH_* and SLURM_* are meant for another cluster.
-            env={"PATH": os.pathsep.join([str(folder.commands), *os.get_exec_path()])},
+            env={
+                "PATH": os.pathsep.join([str(folder.commands), *os.get_exec_path()]),
+                "PYTHON": sys.executable,
+            },
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -21,7 +21,7 @@ Rows = NDArray[np.void]
 HDF5_ERRORS = (OSError, KeyError, ValueError, RuntimeError, TypeError)
 """What h5py may raise over a damaged file."""
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 18
 _MAX_ROW_BYTES = 1 << 16
 _MAX_EXPANSION = 2000
 _CHUNK_ROWS = 8192
@@ -50,9 +50,9 @@ def blaming(path: str) -> Iterator[None]:
         yield
     except BlockingIOError:
         raise ProfileError(f"{path}: unfinished: its step is still writing it") from None
-    except (FileNotFoundError, PermissionError) as error:
-        raise ProfileError(f"{path}: {os.strerror(error.errno or 0)}") from None
     except HDF5_ERRORS as error:
+        if isinstance(error, OSError) and error.errno:
+            raise ProfileError(f"{path}: {os.strerror(error.errno)}") from None
         raise ProfileError(f"{path}: damaged: {error.args[-1] if error.args else repr(error)}") from None
 
 
@@ -156,7 +156,7 @@ class Dataset:
             raise ValueError("a table does not have one dimension")
         self._length: int = shape[0] if shape else 1
         size = self._length * self.dtype.itemsize
-        if size > _BLOCK_BYTES * 64 and size > _MAX_EXPANSION * dataset.get_storage_size():
+        if size > _BLOCK_BYTES * 256 and size > _MAX_EXPANSION * dataset.get_storage_size():
             raise ValueError("a table claims rows that it does not hold")
 
     def __len__(self) -> int:

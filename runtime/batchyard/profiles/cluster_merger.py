@@ -34,6 +34,7 @@ _POLL_SECONDS = 1
 _NODES_PER_SECOND = 250
 _SCAN_SECONDS = 30
 _LIST_SECONDS = 10
+_GATHER_AGAIN_SECONDS = 30
 _JOBS_PER_ROUND = 2000
 
 
@@ -137,7 +138,7 @@ class ClusterMerger(Merger):
             log.warning("cannot use %s: %s", folder.path, error)
             self._counts["problems"] += 1
             for job, leftovers in jobs.items():
-                self._note_failure(folder.path, job, leftovers.state)
+                self._note_failure(folder.path, job, leftovers.state, _GATHER_AGAIN_SECONDS)
             return
         for job, leftovers in jobs.items():
             for port, stems in leftovers.on_nodes.items():
@@ -156,7 +157,7 @@ class ClusterMerger(Merger):
             await self._release(port, stems, [stem for stem in stems if stem in merged])
         for job, leftovers in jobs.items():
             if job in incomplete:
-                self._note_failure(folder.path, job, leftovers.state)
+                self._note_failure(folder.path, job, leftovers.state, _GATHER_AGAIN_SECONDS)
             elif results.get(job, Result()).problems:
                 self._note_failure(folder.path, job, _Leftovers().state)
 

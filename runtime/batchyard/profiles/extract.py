@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from batchyard.hdf5.folder import ProfileError
@@ -79,14 +80,17 @@ class Selection:
         raise ProfileError(f"{self.series} has no item {spelling}; its items: {', '.join(names)}")
 
 
-def time_series(selection: Selection) -> Iterator[Any]:
-    """Polars frames."""
-    import polars as pl
+def _labelled(labels: Sequence[Label]) -> pl.DataFrame:
+    """Slurm leaves the Series column out for a series of the whole node."""
+    frame = pl.DataFrame(labels, LABELS, orient="row")
+    return frame if labels[0][2].isdecimal() else frame.drop(LABELS[2])
 
+
+def time_series(selection: Selection) -> Iterator[pl.DataFrame]:
     def frame(labels: list[Label], blocks: list[Rows]) -> pl.DataFrame:
         owners = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
         values = {name: np.concatenate([b[name] for b in blocks]) for name in blocks[0].dtype.names or ()}
-        return pl.DataFrame(labels, LABELS, orient="row")[owners].hstack(pl.DataFrame(values))
+        return _labelled(labels)[owners].hstack(pl.DataFrame(values))
 
     labels, blocks, rows = [], [], 0
     for label, table in selection.tables():
@@ -100,10 +104,8 @@ def time_series(selection: Selection) -> Iterator[Any]:
         yield frame(labels, blocks)
 
 
-def totals(selection: Selection) -> Iterator[Any]:
-    """Polars frames, with the last ElapsedTime of each table and four figures of each other column."""
-    import polars as pl
-
+def totals(selection: Selection) -> Iterator[pl.DataFrame]:
+    """The last ElapsedTime of each table and four figures of each other column."""
     dtype = selection.columns()
     names = [name for name in dtype.names or () if name != ELAPSED]
     kinds = {"u": np.uint64, "i": np.int64, "f": np.float64}
@@ -120,7 +122,7 @@ def totals(selection: Selection) -> Iterator[Any]:
             least, most, total = by_name[name]
             columns |= {f"Min_{name}": least, f"Max_{name}": most, f"Sum_{name}": total}
             columns[f"Avg_{name}"] = total / np.array(counts)
-        return pl.DataFrame(labels, LABELS, orient="row").hstack(pl.DataFrame(columns))
+        return _labelled(labels).hstack(pl.DataFrame(columns))
 
     rows = []
     for label, table in selection.tables():

@@ -20,7 +20,6 @@ class Facts(Record, frozen=True):
     group: str
     state: str
     status: int
-    attempt: int
     started: int
     elapsed: int
     time_limit: int
@@ -55,7 +54,6 @@ def facts_of(job: Job, steps: Iterable[Step], cluster: str) -> Facts:
         group=job.owner.group,
         state=job.state.value,
         status=job.status,
-        attempt=job.attempt,
         started=job.started,
         elapsed=job.started and max(0, (job.ended or int(time.time())) - job.started - job.ready_after),
         time_limit=60 * (job.spec.time_limit or 0),

@@ -33,6 +33,7 @@ Key = tuple[str, str]
 """A step and a node."""
 Progress = Callable[[str, int, int], None]
 _WRITE_BACK_BYTES = 16 << 20
+_PROBE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,13 @@ class _Part:
 class _Survey(Record, frozen=True):
     checksum: int = 0
     problem: str = ""
+
+
+class _Written(Record, frozen=True):
+    taken: list[_Part] = []
+    checksums: list[tuple[Key, int]] = []
+    problems: list[str] = []
+    failure: str = ""
 
 
 class _Reader:
@@ -141,7 +149,7 @@ class _Merge:
         earlier = self._parts_of(order.output) if before and before[1] else []
         versions = {part.path: _version(part.path) for part in inputs}
         with suppress(_NothingNew), replacing(order.output) as draft:
-            self._write(draft, earlier, inputs)
+            self._write_apart(draft, earlier, inputs)
             if not self._taken:
                 raise _NothingNew
             if earlier or not order.keep:
@@ -196,6 +204,24 @@ class _Merge:
             except (ProfileError, OSError) as error:
                 self._outcome.problems.append(str(error))
         return list(parts.values())
+
+    def _write_apart(self, draft: str, earlier: list[_Part], inputs: list[_Part]) -> None:
+        """In a child, since HDF5 may crash when it cannot write."""
+
+        def write(path: str) -> _Written:
+            try:
+                self._write(path, earlier, inputs)
+            except (ProfileError, *HDF5_ERRORS) as error:
+                return _Written(failure=str(error))
+            return _Written(self._taken, list(self._checksums.items()), self._outcome.problems)
+
+        (written,) = in_children(write, [draft], _Written)
+        if not written or written.failure:
+            with open(draft, "ab") as file:
+                file.write(bytes(_PROBE_BYTES))  # raises the true cause, if that is a lack of room
+            raise ProfileError(written.failure if written else "HDF5 crashed; nothing was merged or removed")
+        self._taken, self._checksums = written.taken, dict(written.checksums)
+        self._outcome.problems = written.problems
 
     def _write(self, draft: str, earlier: list[_Part], inputs: list[_Part]) -> None:
         parts = earlier + inputs

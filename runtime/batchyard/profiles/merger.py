@@ -76,7 +76,7 @@ class Merger:
                 self._complaint = repr(error)
                 log.warning("cannot look for profiles: %s", str(error) or "no answer")
         self._turned = time.monotonic()
-        self._failures = {k: v for k, v in self._failures.items() if self._turned < v[1] + _RETRY_SECONDS}
+        self._failures = {k: v for k, v in self._failures.items() if self._turned < v[1]}
 
     async def _scan(self) -> dict[UserFolder, dict[int, Files]]:
         """Each job's unmerged files. A folder is listed, as its owner, only if it may have some."""
@@ -117,8 +117,8 @@ class Merger:
         failure = self._failures.get((folder, job))
         return folder not in self._busy and (failure is None or failure[0] != state)
 
-    def _note_failure(self, folder: str, job: int, state: object) -> None:
-        self._failures[folder, job] = state, time.monotonic()
+    def _note_failure(self, folder: str, job: int, state: object, seconds: float = _RETRY_SECONDS) -> None:
+        self._failures[folder, job] = state, time.monotonic() + seconds
 
     def _start(self, folder: str, work: Coroutine[Any, Any, None]) -> None:
         """One user's slow folder holds up no other's."""

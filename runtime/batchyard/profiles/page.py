@@ -73,7 +73,7 @@ def _data(verdict: Verdict, digest: Digest) -> dict[str, Any]:
             nodes.setdefault(node, {})[key] = line
     order = {step: place for place, step in enumerate(verdict.steps)}
     names = {
-        task: f"{task.step} · task {task.rank} · {task.node}"
+        task: f"step {task.step} · task {task.rank} · {task.node}"
         for task in sorted(digest.tasks, key=lambda task: (order[task.step], _natural(task.rank)))
     }
     odd = [straggler.task for straggler in verdict.stragglers]
@@ -154,7 +154,7 @@ def _details(verdict: Verdict, digest: Digest) -> Iterator[Panel]:
         note = f"The worst {len(rows)} of {len(verdict.stragglers):,}." * (
             len(verdict.stragglers) > len(rows)
         )
-        yield Panel("Stragglers", note, table=Table(("Step", "Task", "Node", "It"), rows))
+        yield Panel("Stragglers", note, table=Table(("Step", "Task", "Node", "Why"), rows))
     yield Panel("Nodes", hint, drawing="grid nodes")
 
 

@@ -77,7 +77,10 @@ class TaskUse:
             reading.virtual += process.virtual
         self._ranks = seen
         for rank, reading in readings.items():
-            reading.keep_up_with(self.latest.get(rank, reading))
+            earlier = self.latest.get(rank, reading)
+            reading.keep_up_with(earlier)
+            if not reading.virtual:  # it is exiting
+                reading.resident, reading.virtual = earlier.resident, earlier.virtual
         self.latest |= readings
         return list(readings)
 
