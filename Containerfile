@@ -1,4 +1,4 @@
-# The operator and every daemon. BASE needs glibc, and Python 3.11 or later with pip.
+# The operator and every daemon. BASE needs glibc, libstdc++, and Python 3.11 or later with pip.
 ARG BASE=docker.io/library/python:3.11-slim-bookworm
 
 FROM $BASE AS build

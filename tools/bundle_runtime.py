@@ -30,6 +30,9 @@ def output(*command: str | Path) -> str:
 def copy_libraries(folder: Path, programs: list[Path]) -> Path:
     """Returns the loader."""
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    # A wheel's own libraries find each other through the module that loads them.
+    if missing := set(re.findall(r"(\S+) => not found", listing)) - {path.name for path in programs}:
+        sys.exit(f"the base image lacks {', '.join(sorted(missing))}")
     libraries = {Path(path) for path in re.findall(r"(/\S+) \(0x", listing)}
     libraries.add(next(path for path in libraries if path.name == "libc.so.6").with_name(_OPENED_LATER))
     for path in libraries:

@@ -38,7 +38,7 @@ def _cached(name, make):
 
 def _base_root(path):
     slim = [f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "man", "locale", "info")]
-    _run("mmdebstrap", "--variant=essential", "--include=python3-pip", *slim, "bookworm", path)
+    _run("mmdebstrap", "--variant=essential", "--include=python3-pip,libstdc++6", *slim, "bookworm", path)
 
 
 def _wheels(path):

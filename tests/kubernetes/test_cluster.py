@@ -1,8 +1,10 @@
 """A cluster at work."""
 
 import time
+from contextlib import suppress
+from functools import partial
 
-from tests.kubernetes.rig import node_set, until
+from tests.kubernetes.rig import Refused, node_set, until
 
 
 def as_alice(lab, line):
@@ -56,13 +58,17 @@ def test_a_profile_is_merged_into_the_shared_home(lab):
 
 
 def test_every_daemon_serves_metrics_and_is_ready(lab):
+    def is_ready(pod, port):
+        with suppress(Refused):
+            return lab.namespace.get("pods", f"{pod}:{port}/proxy/readyz")
+
     asked = set()
     for service in lab.namespace.list("services"):
         selector = ",".join(map("=".join, service["spec"]["selector"].items()))
         pod = lab.namespace.list("pods", selector)[0]["metadata"]["name"]
         for port in service["spec"]["ports"]:
             if port["name"] != "requests":
-                assert lab.namespace.get("pods", f"{pod}:{port['port']}/proxy/readyz")
+                until(partial(is_ready, pod, port["port"]))
                 assert any(name.startswith("batchyard_") for name in lab.namespace.metrics(pod, port["port"]))
                 asked.add(port["name"])
     assert asked == {"dispatcher", "gateway", "containers", "rollup", "profiles"}

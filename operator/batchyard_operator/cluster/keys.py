@@ -1,5 +1,6 @@
 """A cluster's authority and certificates, each in a Secret of its own."""
 
+import time
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -27,6 +28,8 @@ class Keys:
     def __init__(self, owned: Owned) -> None:
         self._owned = owned
         self._authority: Authority | None = None
+        self._checked: dict[str, tuple[object, float]] = {}
+        """Each holder's Secret as it was last found, and when its renewal is due."""
         self.versions: dict[str, str] = {}
         """Changes when a holder's files do."""
 
@@ -58,12 +61,22 @@ class Keys:
         secrets = await self._owned.list(SECRETS)
         for holder, (role, name) in holders.items():
             live = secrets.get(plan.name(holder))
+            seen = live and live["metadata"]["resourceVersion"], valid_for
+            checked, due = self._checked.get(holder, (None, 0.0))
+            if live and checked == seen and time.time() < due:
+                continue
+            refusals = len(self._owned.problems)
             files = _renewed(self._authority, _files(live), role, name, valid_for)
             secret = plan.object(SECRETS, holder, data=_data(files))
             if role is Role.NODE:
                 secret["metadata"]["labels"][names.NODE_LABEL] = name
             await self._owned.apply(SECRETS, secret, live)
-            self.versions[holder] = names.digest(files[CERTIFICATE_FILE])
+            if len(self._owned.problems) == refusals:
+                self._checked[holder] = (
+                    seen,
+                    time.time() + until_renewal(files[CERTIFICATE_FILE]).total_seconds(),
+                )
+                self.versions[holder] = names.digest(files[CERTIFICATE_FILE])
 
     async def forget_other_nodes(self, nodes: set[str]) -> None:
         for live in (await self._owned.list(SECRETS)).values():
@@ -71,6 +84,7 @@ class Keys:
             if node and node not in nodes and self._owned.is_mine(live):
                 await self._owned.delete(SECRETS, live)
                 self.versions.pop(pods.keys_of(node), None)
+                self._checked.pop(pods.keys_of(node), None)
 
 
 def _renewed(

@@ -72,6 +72,8 @@ class NodePods:
         self.live = {
             node: pod for node, pod in labelled if node and pod["metadata"]["name"] == plan.name(node)
         }
+        for pod in filter(_has_ended, self.live.values()):
+            self.seen(pod)
 
     def _wanted(self, node: str) -> Object:
         if node not in self._made:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from batchyard.model import hostlist
+from batchyard.model.node import Power
 from batchyard.transport.requests import Cluster
 from batchyard_operator.api import ApiError, Object
 from batchyard_operator.cluster.kind import ClusterStatus, ConditionType, JobCounts, NodeCounts
@@ -53,6 +54,10 @@ def _absent(found: Findings) -> list[str]:
     return [name for name in found.wanted if name not in linked]
 
 
+def _troubles(found: Findings, nodes: list[str]) -> str:
+    return _by_reason({name: found.unready.get(name, "not linked") for name in nodes})
+
+
 def _rejection(found: Findings) -> tuple[str, str] | None:
     if found.invalid:
         return "InvalidSpec", found.invalid
@@ -70,8 +75,10 @@ def _shortfalls(found: Findings) -> Iterator[tuple[str, str]]:
         yield "StoreFailing", found.view.store_problem
     if found.unapplied:
         yield "Reconfiguring", found.unapplied
-    if absent := _absent(found):
-        yield "NodesNotReady", _by_reason({name: found.unready.get(name, "not linked") for name in absent})
+    # Waking a node is part of serving.
+    waking = {node.name for node in found.view.nodes if node.power is Power.RESUMING} if found.view else set()
+    if absent := [name for name in _absent(found) if name not in waking]:
+        yield "NodesNotReady", _troubles(found, absent)
     if "login" in found.unready:
         yield "LoginNotReady", found.unready["login"]
 
@@ -88,7 +95,7 @@ def _progress(found: Findings) -> tuple[bool, str, str]:
     if rejection := _rejection(found):
         return False, rejection[0], "see the Accepted condition"
     if found.updated < len(found.wanted) or _absent(found):
-        return True, "Updating", "waiting for nodes' pods"
+        return True, "Updating", _troubles(found, _absent(found)) or "waiting for nodes' pods"
     return False, "UpToDate", ""
 
 
