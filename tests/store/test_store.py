@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from batchyard.model.errors import RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobRef, JobSpec, JobState, Reason
 from batchyard.model.process import Identity
@@ -91,6 +92,14 @@ def test_history_by_period_and_state(engine, writer):
     assert found(engine, 210, 250, states=(JobState.COMPLETED,)) == []
     assert found(engine, names=("it's",)) == [3]
     assert found(engine, refs=tuple(JobRef(id) for id in range(2, 70_000))) == [2, 3]
+
+
+def test_too_long_a_history_is_refused(engine, writer, monkeypatch):
+    save(writer, job(1), job(2), job(3))
+    monkeypatch.setattr(reader, "MAX_HISTORY_ROWS", 2)
+    assert found(engine, refs=(JobRef(1), JobRef(3))) == [1, 3]
+    with pytest.raises(RequestError, match="shorter period"):
+        found(engine)
 
 
 def test_a_retired_job_leaves_memory_and_stays_in_history(engine, writer):

@@ -230,8 +230,9 @@ class Shell:
             else:
                 found = await self._loop.run_in_executor(self._reading, self._history, instruction.query)
                 if isinstance(instruction, events.ReplyFromStore):
-                    self.peers.answer(call, msgspec.msgpack.encode(found))
-                call.recalled[instruction.query] = found
+                    self.peers.answer(call, found)
+                else:
+                    call.recalled[instruction.query] = msgspec.msgpack.decode(found, type=Jobs)
         except RequestError as error:
             self.peers.answer(call, Failure(error.code, error.detail))
         except (StoreError, OverflowError) as error:
@@ -239,15 +240,19 @@ class Shell:
         if call in self.peers.calls and self._core is core:
             self._post(call)
 
-    def _history(self, query: GetHistory) -> Jobs:
+    def _history(self, query: GetHistory) -> bytes:
+        """An encoded `Jobs`, made without decoding the records."""
         period = (query.filter, query.since, query.until)
-        imported = imported_runs(self._usage, query.imported, *period)
-        if not query.own:
-            return Jobs([], [], imported)
-        jobs, steps = reader.history(
-            self._engine, *period, duplicates=query.duplicates, with_steps=query.steps
-        )
-        return Jobs(jobs, steps, imported)
+        reply: dict[str, object] = {
+            "jobs": [],
+            "imported": imported_runs(self._usage, query.imported, *period),
+        }
+        if query.own:
+            found = reader.encoded_history(
+                self._engine, *period, duplicates=query.duplicates, with_steps=query.steps
+            )
+            reply["jobs"], reply["steps"] = ([*map(msgspec.Raw, records)] for records in found)
+        return msgspec.msgpack.encode(reply)
 
     async def _tick(self) -> None:
         before = time.monotonic()

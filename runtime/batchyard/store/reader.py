@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
-from msgspec.msgpack import Decoder
+from msgspec.msgpack import Decoder, encode
 
 from batchyard.model.accounts import Association, Roster, WCKey
+from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter, RefSet
 from batchyard.model.job import Job, JobState, Script
+from batchyard.model.limits import MAX_HISTORY_ROWS
 from batchyard.model.node import Node
 from batchyard.model.step import Step, TaskLaunch
 from batchyard.store import schema
@@ -68,23 +70,44 @@ def roster(connection: sa.Connection) -> Roster:
 def history(
     engine: sa.Engine, wanted: JobFilter, since: int, until: int | None, *, duplicates: bool, with_steps: bool
 ) -> tuple[list[Job], list[Step]]:
-    query = sa.select(jobs.c.record).where(*_in_period(wanted.states, since, until))
+    found = encoded_history(engine, wanted, since, until, duplicates=duplicates, with_steps=with_steps)
+    return [*map(_job, found[0])], [*map(_step, found[1])]
+
+
+def encoded_history(
+    engine: sa.Engine, wanted: JobFilter, since: int, until: int | None, *, duplicates: bool, with_steps: bool
+) -> tuple[list[bytes], list[bytes]]:
+    """Jobs and all their steps as they are stored, which is also how they are sent."""
+    conditions = _in_period(wanted.states, since, until)
     if not duplicates:
-        query = query.where(jobs.c.latest)
+        conditions.append(jobs.c.latest)
     if wanted.refs:
         ids = [ref.id for ref in wanted.refs]
-        query = query.where(among(jobs.c.id, ids) | among(jobs.c.family, ids))
+        conditions.append(among(jobs.c.id, ids) | among(jobs.c.family, ids))
     for name in "uid", "gid", "name", "partition", "account", "wckey", "origin":
         if values := getattr(wanted, f"{name}s"):
-            query = query.where(jobs.c[name].in_(values))
+            conditions.append(jobs.c[name].in_(values))
+    of_jobs = sa.select(jobs.c.id, jobs.c.segment, jobs.c.record).where(*conditions)
+    of_steps = sa.select(steps.c.record).where(steps.c.job.in_(sa.select(jobs.c.id).where(*conditions)))
     with transaction(engine) as connection:
-        rows = [_job(record) for record in connection.scalars(query)]
-        rows.sort(key=lambda job: (job.id, job.segment))
-        if wanted.refs:
-            rows = [part for part in map(RefSet(wanted.refs).narrow, rows) if part]
-        if nodes := set(wanted.nodes):
-            rows = [job for job in rows if not nodes.isdisjoint(job.nodes)]
-        return rows, _steps_of(connection, rows) if with_steps else []
+        records = _fetch(connection, of_jobs)
+        step_records = _fetch(connection, of_steps.order_by(*steps.primary_key)) if with_steps else []
+    # Sorted here, since asking for an order would make the database pass over its other indexes.
+    rows = [record for _, _, record in sorted(records)]
+    if wanted.nodes or any(ref.tasks for ref in wanted.refs):
+        parts = map(RefSet(wanted.refs).narrow, map(_job, rows)) if wanted.refs else map(_job, rows)
+        rows = [*map(encode, JobFilter(nodes=wanted.nodes).sieve()(filter(None, parts)))]
+    return rows, [record for (record,) in step_records]
+
+
+def _fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[Any]:
+    with connection.execute(query.limit(MAX_HISTORY_ROWS + 1)) as result:
+        rows: list[Any] = list(result.cursor.fetchall())
+    if len(rows) > MAX_HISTORY_ROWS:
+        raise RequestError(
+            ErrorCode.TOO_LARGE, f"over {MAX_HISTORY_ROWS} records match; ask for a shorter period"
+        )
+    return rows
 
 
 def _in_period(states: tuple[JobState, ...], since: int, until: int | None) -> list[sa.ColumnElement[bool]]:
