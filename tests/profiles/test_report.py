@@ -26,14 +26,17 @@ def data_of(page):
     return json.JSONDecoder().raw_decode(page.partition("const data = ")[2])[0]
 
 
-def test_a_slow_node_is_found_and_the_request_is_cut_to_the_use(tmp_path):
+def test_a_slow_node_is_found_and_the_request_is_cut_to_the_use(tmp_path, monkeypatch):
+    monkeypatch.setattr("batchyard.profiles.digest._MOST_TASK_LINES", 1)
     folder = generate(tmp_path, nodes=3, samples=600)
     for number, path in enumerate(sorted(folder.iterdir()), 1):
         with h5py.File(path, "a") as file:
             for table in file[f"n{number}/Tasks"].values():
                 table["CPUTime"], table["RSS"] = (0.9 if number == 2 else 1.9), 1 << 20
             file[f"n{number}"].attrs["CPUs per Task"] = [4]
-    verdict = of_files(list(map(str, folder.iterdir())), FACTS).verdict
+    found = of_files(list(map(str, folder.iterdir())), FACTS)
+    assert [task.rank for task in found.digest.tasks] == ["0", "2", "3"]
+    verdict = found.verdict
     findings = dict(verdict.findings())
     assert [straggler.task.rank for straggler in verdict.stragglers] == ["2", "3"]
     assert list(findings) == ["Stragglers", "Suspect nodes", "Idle CPUs", "Unused nodes", "Unused memory"]

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from batchyard.hdf5.folder import is_step
 from batchyard.hdf5.layout import NodeStep, Table
 from batchyard.hdf5.series import ELAPSED, EPOCH, GPUS, TASKS
 from batchyard.profiles.sources import Samples
 from batchyard.profiles.use import TaskUse, Use
+from batchyard.profiles.verdict import stragglers
 
 Line = NDArray[np.float32]
 """A value for each bin of time, and NaN where nothing ran."""
+SHOWN_STRAGGLERS = 50
 _MOST_BINS = 240
 _FEWEST_BINS = 24
 _NODE_CELLS = 120_000
@@ -53,7 +56,7 @@ class Digest:
     nodes: dict[str, dict[str, Line]] = field(default_factory=dict)
     """By metric and node."""
     tasks: dict[TaskUse, dict[str, Line]] = field(default_factory=dict)
-    """Only for some, where there are very many."""
+    """Where there are very many, only for some and for the worst stragglers."""
 
 
 def _tables(node_step: NodeStep) -> list[tuple[str, str]]:
@@ -135,6 +138,10 @@ def digest_of(samples: Samples) -> Digest | None:
     use = digest.use
     for node, line in digest.nodes.get("memory", {}).items():
         use.node_memory[node] = max(use.node_memory[node], float(np.nan_to_num(line).max()))
+    for task in (straggler.task for straggler in stragglers(use)[:SHOWN_STRAGGLERS]):
+        if task not in digest.tasks:
+            for node_step in samples.node_steps([s for s in steps if is_step(s, task.step)], task.node):
+                digest.tasks[task] = _Binned(TASKS, node_step.table(TASKS, task.rank), digest).lines
     return digest
 
 

@@ -198,8 +198,9 @@ function grid(element, kind) {
     timeAxis(pen, left, width, height);
     pen.fillStyle = css("--card");
     if (pitch >= 8) names.forEach((_, row) => pen.fillRect(left, Math.round(row * pitch), width, 1));
-    for (let row = 0; row < names.length; row += Math.ceil(15 / pitch)) {
-      label(pen, names[row], left - 12, Math.max(6, (row + 0.5) * pitch), "right", css(row === chosen ? "--ink" : "--soft"));
+    const stride = Math.ceil(17 / pitch);
+    for (let row = stride >> 1; row < names.length; row += stride) {
+      label(pen, names[row], left - 12, (row + 0.5) * pitch, "right", css(row === chosen ? "--ink" : "--soft"));
     }
     pen.fillStyle = palette[3];
     for (const row of marked) pen.fillRect(left - 7, row * pitch + 1, 4, Math.max(2, pitch - 1));

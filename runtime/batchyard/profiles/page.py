@@ -15,7 +15,7 @@ import numpy as np
 from batchyard.model import hostlist
 from batchyard.pages.frame import Panel, Tile, render
 from batchyard.pages.tables import Table
-from batchyard.profiles.digest import METRICS, Digest, Line
+from batchyard.profiles.digest import METRICS, SHOWN_STRAGGLERS, Digest, Line
 from batchyard.profiles.verdict import Verdict, counted, mebibytes, period
 
 _LEVELS = 254
@@ -54,14 +54,14 @@ def _grid(rows: dict[str, dict[str, Line]], marked: Sequence[str], bins: int, to
     room = _GRID_BYTES // (len(metrics) * (bins + _ROW_BYTES) + max(map(len, rows)))
     names, flagged = list(rows), [name for name in marked if name in rows]
     if len(names) > room:
-        kept = set(flagged[: room // 2])
+        kept = set(flagged)
         kept |= set(names[:: -(-len(names) // (room - len(kept)))])
         names = [name for name in names if name in kept]
-    nothing, wanted = np.full(bins, np.nan, np.float32), set(flagged)
+    nothing, places = np.full(bins, np.nan, np.float32), {name: row for row, name in enumerate(names)}
     return {
         "names": names,
         "total": total,
-        "marked": [index for index, name in enumerate(names) if name in wanted],
+        "marked": [places[name] for name in dict.fromkeys(flagged)],
         "metrics": {key: _packed([rows[name].get(key, nothing) for name in names]) for key in metrics},
     }
 
@@ -76,7 +76,7 @@ def _data(verdict: Verdict, digest: Digest) -> dict[str, Any]:
         task: f"step {task.step} · task {task.rank} · {task.node}"
         for task in sorted(digest.tasks, key=lambda task: (order[task.step], _natural(task.rank)))
     }
-    odd = [straggler.task for straggler in verdict.stragglers]
+    odd = [straggler.task for straggler in verdict.stragglers[:SHOWN_STRAGGLERS]]
     nodes = {node: nodes[node] for node in sorted(nodes, key=_natural)}
     grids = {"nodes": _grid(nodes, [task.node for task in odd], digest.bins, len(nodes))}
     if names:
@@ -146,11 +146,11 @@ def _panels(verdict: Verdict, digest: Digest | None, problems: Sequence[str]) ->
 
 
 def _details(verdict: Verdict, digest: Digest) -> Iterator[Panel]:
-    hint = "Choose a row to see it beside the median. Red marks show stragglers."
+    hint = "Choose a row to see it beside the median. Red marks show the worst stragglers."
     if digest.tasks:
         yield Panel("Tasks", hint, drawing="grid tasks")
     if verdict.stragglers:
-        rows = [(s.task.step, s.task.rank, s.task.node, s.why) for s in verdict.stragglers[:_MOST_ROWS]]
+        rows = [(s.task.step, s.task.rank, s.task.node, s.why) for s in verdict.stragglers[:SHOWN_STRAGGLERS]]
         note = f"The worst {len(rows)} of {len(verdict.stragglers):,}." * (
             len(verdict.stragglers) > len(rows)
         )

@@ -65,6 +65,12 @@ def _stragglers(tasks: list[TaskUse]) -> Iterator[Straggler]:
             yield Straggler(task, ", and ".join(reasons), weight)
 
 
+def stragglers(use: Use) -> list[Straggler]:
+    """The worst first."""
+    peers = (tasks for tasks in use.steps().values() if len(tasks) >= _FEWEST_PEERS)
+    return sorted((s for tasks in peers for s in _stragglers(tasks)), key=lambda s: -s.weight)
+
+
 class Verdict:
     """From accounting, a profile, or both. What neither knows is 0."""
 
@@ -81,8 +87,7 @@ class Verdict:
         self.memory = max(facts.peak_memory if facts else 0, sum(use.node_memory.values()))
         self.node_memory = max([facts.peak_node_memory if facts else 0, *use.node_memory.values()])
         self.node_limit = facts.memory / max(self.nodes, 1) if facts else 0
-        peers = (tasks for tasks in self.steps.values() if len(tasks) >= _FEWEST_PEERS)
-        self.stragglers = sorted((s for tasks in peers for s in _stragglers(tasks)), key=lambda s: -s.weight)
+        self.stragglers = stragglers(use)
 
     @property
     def cpu_share(self) -> float:
