@@ -3,6 +3,7 @@
 import time
 from statistics import median
 
+from benchmarks import batchjobs
 from tests.harness import eventually
 from tests.kubernetes.rig import PATIENCE, SMALL, Rig, kubernetes, until
 
@@ -42,7 +43,7 @@ def measure(rig: Rig) -> list[Row]:
 def main() -> None:
     with kubernetes() as rig:
         rig.install()
-        rows = measure(rig)
+        rows = measure(rig) + batchjobs.measure(rig)
     print("\n| Workload | Batchyard | Target | Result |\n| --- | --- | --- | --- |")
     for title, figure, target, met in rows:
         print(f"| {title} | {figure} | {target} | {'met' if met else 'MISSED'} |")
