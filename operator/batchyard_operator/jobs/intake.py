@@ -130,8 +130,7 @@ class Intake:
             log.exception("a fault in reading BatchJob %s/%s", *job.key)
             self._reject(job, "OperatorFault", "the operator failed to read it; see its log")
         else:
-            if reading.remarks and job.status.reason == status.NEW.reason:
-                self._tasks.create_task(self._api.event(job.body, "Remark", "\n".join(reading.remarks)))
+            job.remarks = reading.remarks
             return submission
         return None
 
@@ -139,10 +138,8 @@ class Intake:
         """As for --dependency, or empty if it is met."""
         name, kind = wanted.name, wanted.condition
         other = self._roster.by_name.get((job.key[0], name))
-        if other is None:
-            raise _Unready(name, "DependencyNotFound", "does not exist yet")
-        if other.cluster != job.cluster:
-            raise _Hopeless(name, "InvalidDependency", f"is on another cluster, {other.cluster[1]}")
+        if other is None or other.cluster != job.cluster:
+            raise _Unready(name, "DependencyNotFound", "does not exist on this cluster yet")
         if not other.finished and not other.record:
             raise _Unready(name, "DependencyNotSubmitted", "is itself waiting to be submitted")
         # The id of one that has ended may be that of another job, in a cluster that was recreated since.
@@ -174,6 +171,8 @@ class Intake:
         return bool(cluster and observed == cluster["metadata"]["generation"] and self._site.applied)
 
     def _accept(self, job: Tracked, id: int) -> None:
+        if job.remarks:
+            self._tasks.create_task(self._api.event(job.body, "Remark", "\n".join(job.remarks)))
         if not job.status.job_id:
             queued = replace(job.status, state=JobState.PENDING.value, reason=None, message=None)
             self._roster.update(job, replace(queued, job_id=id, cluster_uid=self._site.uid))

@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 _AT_ONCE = 8
 _SHORTEST_DELAY_SECONDS = 0.2
 _DELAY_SECONDS_PER_JOB = 0.05
-_LONGEST_DELAY_SECONDS = 5
+_LONGEST_DELAY_SECONDS = 3
+_LONGEST_DELAY_AMID_ENDS_SECONDS = 30
+_LULL_SECONDS = 1
 _RETRY_SECONDS = 1
 
 
@@ -34,6 +36,7 @@ class Scribe:
         """Whether each has changed again meanwhile."""
         self._expiries: dict[Tracked, asyncio.TimerHandle] = {}
         self._wake = asyncio.Event()
+        self._last_end = 0.0
         self._complaint = ""
 
     @property
@@ -70,18 +73,19 @@ class Scribe:
 
     def _until_due(self) -> float:
         delay = _SHORTEST_DELAY_SECONDS + _DELAY_SECONDS_PER_JOB * len(self._others)
-        return next(iter(self._others.values())) + min(delay, _LONGEST_DELAY_SECONDS) - time.monotonic()
+        since = next(iter(self._others.values()))
+        lull = max(since + _LONGEST_DELAY_SECONDS, self._last_end + _LULL_SECONDS)
+        return min(since + delay, lull, since + _LONGEST_DELAY_AMID_ENDS_SECONDS) - time.monotonic()
 
     async def _attend(self, job: Tracked) -> None:
         try:
             if not job.gone:
                 await self._write(job)
         except ApiError as error:
-            # With these two the object is gone, or another has its name.
-            if error.status not in (404, 422):
-                if self._complaint != str(error):
-                    self._complaint = str(error)
-                    log.warning("cannot write BatchJob %s/%s: %s", *job.key, error)
+            if error.status != 404 and self._complaint != str(error):
+                self._complaint = str(error)
+                log.warning("cannot write BatchJob %s/%s: %s", *job.key, error)
+            if error.status not in (404, 422):  # it is gone, or another has its name
                 await asyncio.sleep(_RETRY_SECONDS)
                 self._writing[job] = True
         if self._writing.pop(job):
@@ -91,6 +95,8 @@ class Scribe:
     async def _write(self, job: Tracked) -> None:
         status, wanted, written = job.status, job.wanted_status(), job.body.get("status", {})
         if wanted != written:
+            if status.completion_time:
+                self._last_end = time.monotonic()
             self._seen(job, await self._api.set_status(JOBS, job.body, wanted))
             if status.state in (OwnState.REJECTED, OwnState.LOST) and status.state != written.get("state"):
                 await self._api.event(job.body, status.reason or "", status.message or "", warning=True)

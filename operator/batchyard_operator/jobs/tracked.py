@@ -39,6 +39,8 @@ class Tracked:
         """Why the last change of the spec had no effect."""
         self.record: Job | None = None
         """Its job, as the present dispatcher last told of it."""
+        self.remarks: list[str] = []
+        """What sbatch would have printed as it submitted it."""
         self.gone = False
         self.body = body
         self.spec = BatchJobSpec(self.cluster[1])
