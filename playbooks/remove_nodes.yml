@@ -8,8 +8,8 @@
   tasks:
     - name: Require nodes
       ansible.builtin.fail:
-        msg: Name them with -e batchyard_remove=PATTERN, and keep them in the inventory until they are gone.
-      when: batchyard_leaving | length == 0
+        msg: Name them with -e batchyard_remove=PATTERN, and keep them in the group batchyard_nodes until they are gone.
+      when: batchyard_leaving is falsy or batchyard_leaving is not subset(groups.batchyard_nodes)
 
     - name: Apply the manifest
       ansible.builtin.import_role:
@@ -32,6 +32,5 @@
     - name: Uninstall what they no longer need
       ansible.builtin.import_tasks: tasks/uninstall.yml
       vars:
-        batchyard_only_node: "{{ group_names | select('match', 'batchyard_(dispatchers|login|admin|rollup|profiles)$') is falsy }}"
-        batchyard_daemons: "{{ ['containers'] + (['gateway'] if batchyard_only_node else []) }}"
-        batchyard_everything: "{{ batchyard_only_node }}"
+        batchyard_daemons: "{{ ['containers'] + (['gateway'] if batchyard_gateway_role == 'node' else []) }}"
+        batchyard_everything: "{{ batchyard_gateway_role == 'node' and group_names | intersect(['batchyard_rollup', 'batchyard_profiles']) is falsy }}"

@@ -37,7 +37,7 @@ def complete_manifest(path: str, nodes: Iterable[Mapping[str, Any]], reserved: f
     """`nodes` are the variables of those in this run, and `deployed` is as slurp gives it."""
     found = {
         node["inventory_hostname"]: hardware.measured(
-            node["ansible_facts"]["processor_nproc"],
+            len(node.get("batchyard_containers_cpus", ())) or node["ansible_facts"]["processor_nproc"],
             node["ansible_facts"]["memtotal_mb"],
             float(reserved),
             [str(file["path"]) for file in node["batchyard_manifest_gpus"]["files"]],

@@ -10,9 +10,19 @@ import pytest
 
 from tests.accounting.fixture import RECORDED
 from tests.mariadb import mariadb_server
-from tests.molecule.hosts import REPOSITORY, Hosts, until
+from tests.molecule.hosts import REPOSITORY, Hosts
 
 pytestmark = [pytest.mark.molecule, pytest.mark.timeout(600)]
+
+AGE_CERTIFICATES = """
+import datetime, pathlib, unittest.mock
+from batchyard.transport import authority
+tls = pathlib.Path("/var/lib/batchyard/tls")
+with unittest.mock.patch.object(authority, "datetime") as clock:
+    clock.now.return_value = datetime.datetime.now(datetime.UTC) - datetime.timedelta(days=80)
+    for file in tls.glob("*/tls.crt"):
+        file.write_bytes(authority.Authority.read(tls / "authority/present").renew(file.read_bytes()))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -54,18 +64,18 @@ def test_a_site_on_sqlite_shadows_slurm_only_when_told_to(hosts):
 
     assert "Slurm is installed here (/usr/bin/sbatch)" in hosts.play("site", fails=True)
     hosts.variables["runtime_shadow_slurm"] = True
-    assert "A job ran on host1." in hosts.play("site", certificates_days=45 / 86400)
+    assert "A job ran on host1." in hosts.play("site")
     assert hosts.sh(1, "which sbatch") == "/usr/local/bin/sbatch"
 
 
 def test_daemons_renew_their_certificates_without_a_restart(hosts):
-    def look():
-        pids = hosts.sh(1, "systemctl show -p MainPID batchyard-{dispatcher,gateway,containers}")
-        return pids, set(hosts.sh(1, "sha256sum /var/lib/batchyard/tls/*/tls.crt").splitlines())
-
-    pids, certificates = look()
-    until(lambda: not look()[1] & certificates, "renewals")
-    assert look()[0] == pids
+    units = "batchyard-{dispatcher,gateway,containers}"
+    hosts.sh(1, f"systemctl stop {units}; /opt/batchyard/current/bin/python -", input=AGE_CERTIFICATES)
+    lasting = "ls /var/lib/batchyard/tls/*/tls.crt | xargs -n1 openssl x509 -noout -checkend 7000000 -in"
+    assert hosts.sh(1, lasting, fails=True).count("will expire") == 3
+    pids = hosts.sh(1, f"systemctl start {units}; systemctl show -p MainPID {units}")
+    hosts.until(1, f"{lasting} | grep -c 'will not'", "3")
+    assert hosts.sh(1, f"systemctl show -p MainPID {units}") == pids
 
 
 def test_replacing_the_authority_keeps_a_job_and_ends_the_old_trust(hosts):

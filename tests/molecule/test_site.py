@@ -98,6 +98,7 @@ def test_the_site_converges_is_idempotent_and_verifies(hosts, record_property):
     _, rerun = hosts.molecule("idempotence")
     record_property("timing", f"three hosts: installed in {install:.0f} s, rerun unchanged in {rerun:.0f} s")
     hosts.molecule("verify")
+    assert "changed=0" in hosts.play("site", "--check", "--limit=host1")
 
 
 def test_secrets_are_with_their_daemons_only(hosts):
@@ -305,6 +306,13 @@ def test_a_rebooted_node_has_its_job_requeued(hosts):
     hosts.until(1, f"sacct -nXPD -o State -j {job.id} | tail -n +2", "RUNNING")
     assert "has jobs" in hosts.play("uninstall", fails=True)
     assert job.finish()[-1] == "COMPLETED"
+
+
+def test_every_daemon_has_kept_its_watchdog_content(hosts):
+    for host in 1, 2:
+        limits = hosts.sh(host, "systemctl show --value -p WatchdogUSec 'batchyard-*.service'")
+        assert set(limits.split()) == {"1min"}
+        assert "Watchdog timeout" not in hosts.sh(host, "journalctl -t systemd")
 
 
 def test_uninstalling_keeps_the_data(hosts):
