@@ -157,6 +157,7 @@ def test_steps_are_kept_and_not_charged(parse):
         ("2025-01-01T02:30", "2025-03-30T02:30", "a clock change skipped"),
         ("2025-01-01T00:30:00", "01/02/2025 00:30", "not a time"),
         ("|02:00:00", "|03:00:00", "set TZ"),
+        ("2025-01-01T02:30:00|02:00:00", "Unknown|99999-00:00:00", "twenty years"),
         ("cpu=4", "cpu=-4", "not a whole number"),
         ("cpu=4,mem=2G", "", "no alloctres"),
     ],

@@ -39,6 +39,14 @@ class WCKey(Record, frozen=True):
     deleted: bool = False
 
 
+class Catalog(Record, frozen=True):
+    """What a slurmdbd database declares. Associations are in the order of its tree."""
+
+    associations: tuple[Association, ...] = ()
+    wckeys: tuple[WCKey, ...] = ()
+    tres: tuple[tuple[int, str], ...] = ()
+
+
 class Roster(Record, frozen=True):
     associations: list[Association] = []
     wckeys: list[WCKey] = []

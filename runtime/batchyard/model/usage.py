@@ -10,8 +10,6 @@ from typing import Literal, TypeVar
 
 import msgspec
 
-from batchyard.model.record import Record
-
 NEVER = 2**40
 """In place of an end that has not come."""
 ROOT = "root"
@@ -132,34 +130,6 @@ class Reservation(msgspec.Struct, array_like=True, gc=False):
     @property
     def ignores_jobs(self) -> bool:
         return bool(self.flags & 0x40)
-
-
-class ImportedAssociation(Record, frozen=True):
-    id: int
-    account: str
-    user: str = ""
-    """Empty in an account's own."""
-    partition: str = ""
-    parent: str = ""
-    """Only in an account's own."""
-    default: bool = False
-    deleted: bool = False
-
-
-class ImportedWCKey(Record, frozen=True):
-    id: int
-    name: str
-    user: str
-    default: bool = False
-    deleted: bool = False
-
-
-class Catalog(Record, frozen=True):
-    """What a slurmdbd database declares. Associations are in the order of its tree."""
-
-    associations: tuple[ImportedAssociation, ...] = ()
-    wckeys: tuple[ImportedWCKey, ...] = ()
-    tres: tuple[tuple[int, str], ...] = ()
 
 
 class ClusterUse(msgspec.Struct, array_like=True, gc=False):

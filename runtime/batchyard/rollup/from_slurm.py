@@ -15,7 +15,8 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from batchyard.model.usage import NEVER, Catalog, ImportedAssociation, ImportedWCKey, Run
+from batchyard.model.accounts import Association, Catalog, WCKey
+from batchyard.model.usage import NEVER, Run
 from batchyard.rollup.cluster import Cluster, Fact
 from batchyard.rollup.errors import RollupError
 from batchyard.rollup.progress import Progress
@@ -83,12 +84,12 @@ class _Tables:
             return self._source.execute(query).all()
 
         tree = "lineage" if _version(self._source) >= _LINEAGE else "lft"
-        associations = read("assoc", "id_assoc acct user partition parent_acct is_def deleted", tree)
+        associations = read("assoc", "id_assoc acct user parent_acct partition is_def deleted", tree)
         wckeys = read("wckey", "id_wckey wckey_name user is_def deleted", "id_wckey")
         tres = self._source.execute(sa.text("SELECT id, type, name FROM tres_table ORDER BY id"))
         return Catalog(
-            tuple(ImportedAssociation(*row[:5], *map(bool, row[5:])) for row in associations),
-            tuple(ImportedWCKey(*row[:3], *map(bool, row[3:])) for row in wckeys),
+            tuple(_association(*row) for row in associations),
+            tuple(WCKey(*row[:3], *map(bool, row[3:])) for row in wckeys),
             tuple((number, f"{kind}/{name}" if name else kind) for number, kind, name in tres),
         )
 
@@ -189,3 +190,9 @@ def _copy_blocks(cluster: Cluster, tables: _Tables, names: Names, blocks: list[i
             stored |= cluster.select(schema.runs, schema.runs.c.serial.between(_signed(first), _signed(last)))
         _update(cluster, tables, "job", runs, stored)
         yield start + len(ranges)
+
+
+def _association(
+    number: int, account: str, user: str, parent: str, partition: str, default: int, deleted: int
+) -> Association:
+    return Association(number, account, user, parent, "", "", partition, bool(default), bool(deleted))

@@ -63,6 +63,8 @@ class Pass:
         work = {key: copy for key, copy in (work | copies).items() if options.cluster in (None, key[0])}
         if options.cluster and not work and not options.from_sacct:
             raise RollupError(f"there is no cluster named {options.cluster}")
+        if not work:
+            self._say("There is no cluster to sum; --from-slurm or --from-sacct imports one.")
         with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
             outcomes = list(pool.map(lambda key: self._try(engine, key[0], key[1], work[key]), work))
         if self._bad_rows:

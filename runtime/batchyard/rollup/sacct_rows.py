@@ -22,6 +22,7 @@ _STATES = re.compile(r"[A-Z_]+(?: BY \d+)?")
 _UNSET = frozenset(("", "unknown", "none", "none assigned", "unlimited", "partition_limit", "invalid"))
 _YEARS = range(315532800, 7258118400)  # 1980 to 2199
 _LARGEST = 2**40
+_LONGEST_SECONDS = 20 * 366 * 86400
 
 
 def _given(row: Fields, *names: str) -> tuple[str, str]:
@@ -34,7 +35,9 @@ def _given(row: Fields, *names: str) -> tuple[str, str]:
 
 def _number(row: Fields, *names: str) -> int:
     name, text = _given(row, *names)
-    return _amount(name, text) if text else 0
+    if (number := _amount(name, text) if text else 0) >= 2**63:
+        raise ValueError(f"{name} is too large")
+    return number
 
 
 @lru_cache(maxsize=4096)
@@ -63,7 +66,7 @@ def read_tres(text: str) -> str:
 def _seconds(row: Fields, name: str, raw_unit: int = 1) -> float | None:
     found, text = _given(row, f"{name}raw", name)
     if found != name:
-        return _amount(found, text) * raw_unit if found else None
+        return _number(row, found) * raw_unit if found else None
     if not (match := _DURATION.fullmatch(text)):
         raise ValueError(f"{name} is {text!r}, not a duration such as 1-02:03:04")
     days, hours, minutes, seconds = map(float, match.groups("0"))
@@ -134,6 +137,8 @@ def read_row(row: Fields, zone: tzinfo | None) -> tuple[Key, Run] | tuple[str, R
         raise ValueError(f"it ends ({row['end']}) before it starts ({row['start']})")
     if started and ended and elapsed and elapsed > ended - started + 1:
         raise ValueError("elapsed is longer than from start to end; set TZ as it was for sacct")
+    if (length or 0) > _LONGEST_SECONDS:
+        raise ValueError("elapsed is more than twenty years")
     state, nodes = _state(row, started, ended), _given(row, "nodelist")[1]
     held = _tres(row, "alloctres", ("alloccpus", "ncpus"), ("allocnodes", "nnodes"))
     exit_code, title = row.get("exitcode") or "0:0", row.get("jobname", "")

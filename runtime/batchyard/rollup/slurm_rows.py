@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from batchyard.model import indexes
-from batchyard.model.usage import ROOT, Catalog, Event, Reservation, Run, RunStep
+from batchyard.model.accounts import Catalog
+from batchyard.model.usage import ROOT, Event, Reservation, Run, RunStep
 
 _NO_VALUE, _NO_VALUE_64 = 2**32 - 2, 2**64 - 2
 _STATES = (

@@ -15,8 +15,9 @@ import sqlalchemy as sa
 from msgspec import Raw
 from msgspec.msgpack import Decoder, decode, encode
 
+from batchyard.model.accounts import Catalog
 from batchyard.model.filters import JobFilter
-from batchyard.model.usage import NEVER, Catalog, Charges, Reservation, Run
+from batchyard.model.usage import NEVER, Charges, Reservation, Run
 from batchyard.model.zones import local_zone
 from batchyard.store.database import transaction
 from batchyard.store.reader import among

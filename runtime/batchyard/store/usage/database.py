@@ -7,6 +7,8 @@ there a dispatcher's `NAME.db` has its usage in `NAME-usage.db`; any other SQLit
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,8 @@ def is_mysql(url: str) -> bool:
 def open_mysql(url: str) -> sa.Engine:
     try:
         parsed = sa.make_url(url).set(drivername="mysql+pymysql")
+        for name in parsed.query.keys() - signature(import_module("pymysql").connect).parameters.keys():
+            raise UnusableStore(f"PyMySQL has no option {name!r}")
         return sa.create_engine(parsed, paramstyle="format", pool_pre_ping=True)
     except (sa.exc.ArgumentError, ValueError):
         raise UnusableStore("MariaDB's URL has the form mysql://USER:PASSWORD@HOST/DATABASE") from None

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from batchyard.model import hostlist
-from batchyard.model.accounts import Association, Roster, WCKey
+from batchyard.model.accounts import Catalog, Roster
 from batchyard.model.statements import (
     WAIT_BOUNDS,
     JobSize,
@@ -18,7 +18,7 @@ from batchyard.model.statements import (
     Waits,
     WaitSummary,
 )
-from batchyard.model.usage import Catalog, Run, amounts
+from batchyard.model.usage import Run, amounts
 from batchyard.store import reader
 from batchyard.store.usage.book import Book
 
@@ -55,8 +55,8 @@ def _statement(book: Book, cluster: str, query: StatementQuery) -> Statement:
 
 def _roster(book: Book, cluster: str, catalog: Catalog) -> Roster:
     """Where a cluster has the name of an imported one, its own declarations come last, and so prevail."""
-    rows = [Association(**asdict(row)) for row in catalog.associations]
-    keys = [WCKey(**asdict(key)) for key in catalog.wckeys]
+    rows = list(catalog.associations)
+    keys = list(catalog.wckeys)
     if not book.live or cluster != book.own_cluster:
         return Roster(rows, keys)
     own = reader.roster(book.live)
