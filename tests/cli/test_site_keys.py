@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from batchyard.cli.site import keys
+from batchyard.transport.authority import Authority
 from batchyard.transport.tls import Credentials, Role
 
 OWNER = getpass.getuser()
@@ -64,3 +65,11 @@ def test_each_step_of_replacing_the_authorities_is_trusted_by_the_one_before(cer
         before = after
     with pytest.raises(ssl.SSLCertVerificationError):
         shake_hands(before, first)
+
+
+def test_a_daemon_that_renews_before_its_restart_spares_the_new_keys_certificate(certify, tmp_path):
+    certify("n1", days=-0.01)
+    running = Credentials(tmp_path / "n1")
+    certify("n1")
+    running.keep(Authority.read(tmp_path / "a/present").renew(running.certificate))
+    assert not certify("n1")

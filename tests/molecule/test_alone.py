@@ -33,7 +33,7 @@ def hosts(start):
         slurmdbd.run(b"""GRANT SELECT ON slurm_acct_db.* TO reader@localhost IDENTIFIED BY "it's secret" """)
         (sockets := Path(slurmdbd.socket).parent).chmod(0o711)
         hosts = start(Hosts, "alone")
-        profiles = Path(__file__).with_name("recorded")
+        profiles = REPOSITORY / "tests/profiles/recorded/node-steps/root"
         hosts.boot(1, f"--bind={sockets}:/srv/mariadb", f"--bind-ro={profiles}:/srv/recorded")
         hosts.sh(1, "for name in sbatch sreport sh5util; do cp /bin/true /usr/bin/$name; done")
         hosts.sh(1, "useradd alice && install -d -o alice -m 700 '/srv/job profiles/alice'")
@@ -45,7 +45,7 @@ def test_the_two_converge_are_idempotent_and_verify(hosts):
 
 
 def test_they_work_on_slurms_data_and_leave_its_commands_alone(hosts):
-    hosts.sh(1, "install -o alice /srv/recorded/* '/srv/job profiles/alice'")
+    hosts.sh(1, "install -o alice /srv/recorded/1_* '/srv/job profiles/alice'")
     hosts.until(1, "cd '/srv/job profiles/alice' && stat -c '%n %U' *", "job_1.h5 alice")
     report = "batchyard sreport -nP cluster utilization start=2025-10-01 end=2025-11-01"
     assert hosts.sh(

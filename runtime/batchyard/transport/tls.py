@@ -60,9 +60,9 @@ class Credentials:
         self.certificate = certificate
 
     def keep(self, certificate: bytes) -> None:
-        """Uses it, and writes it to the folder for the next start."""
+        """Uses it, and writes it to the folder for the next start, unless a new key awaits that."""
         self.use(certificate)
-        if self.folder:
+        if self.folder and (self.folder / KEY_FILE).read_bytes() == self._key:
             write_files(self.folder, {CERTIFICATE_FILE: certificate})
 
     def reload(self) -> None:
