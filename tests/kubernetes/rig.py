@@ -54,8 +54,7 @@ class Rig:
             archives = [
                 threads.submit(build, self.folder) for build in (images.build_stock, images.build_batchyard)
             ]
-            archives[1].exception()  # the cores are better spent on the build than on an idle control plane
-        subprocess.run([_SCRIPT, "up", self.folder], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run([_SCRIPT, "up", self.folder], check=True, stdout=subprocess.DEVNULL)
         for archive in archives:
             self.sh(f"ctr images import {archive.result()} && rm {archive.result()}")
         self.sh(f"setsid kubectl proxy --unix-socket {self.folder}/api --reject-paths '^$' &>/dev/null &")

@@ -76,7 +76,7 @@ def test_scaling_down_waits_for_the_dispatcher_and_then_for_the_job(lab):
     finally:
         lab.signal("dispatcher-0", "dispatcher", "CONT")
     until(lambda: not lab.pod("n1"))
-    assert "n2: waiting for its jobs" in lab.condition("Progressing")["message"]
+    until(lambda: "n2: waiting for its jobs" in lab.condition("Progressing")["message"])
     assert lab.uid("n2") == busy
     job.finish()
     until(lambda: not lab.pod("n2") and not lab.namespace.get("secrets", "lab-node-n2-tls"))
@@ -195,12 +195,13 @@ def test_a_standby_takes_over_and_a_recreated_namespace_has_the_history(rig, pos
     cluster.signal(f"dispatcher-{1 - active}", "dispatcher", "TERM")
     job.finish()
 
-    Job(cluster, "n1")
+    held = cluster.sh("sbatch --parsable --hold --wrap true", user="alice")
     namespace.remove()
     until(lambda: not rig.request("GET", f"/api/v1/namespaces/{namespace.name}"))
     cluster = start(namespace := rig.namespace(namespace.name))
     try:
         assert cluster.sh(f"sacct -nXP -j {job.id} -o state") == "COMPLETED"
+        assert cluster.sh("squeue -h -o %i") == held
         assert cluster.sh("srun hostname") == "n1"
     finally:
         namespace.remove()

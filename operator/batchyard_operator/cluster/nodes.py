@@ -15,7 +15,7 @@ from batchyard_operator.cluster.owned import Owned, is_leaving
 from batchyard_operator.cluster.rollout import TAG, Moves
 from batchyard_operator.site import Site
 
-ANSWER_SECONDS = 2.0
+ANSWER_SECONDS = 5.0
 _UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
 Tell = Callable[[str, str], Awaitable[None]]
 

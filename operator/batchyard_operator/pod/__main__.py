@@ -33,9 +33,6 @@ class Child:
         self.due = self._started = self._pause = 0.0
 
     def start(self) -> None:
-        if self.daemon.after and not self.daemon.after.exists():
-            self.due = time.monotonic() + 0.02
-            return
         user = None if self.daemon.privileged else DAEMON_USER.uid
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         self._started = time.monotonic()

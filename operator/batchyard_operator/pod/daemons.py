@@ -4,7 +4,6 @@ import argparse
 import os
 import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from batchyard.model.kubernetes import DAEMON_USER
 from batchyard_operator.pod import layout
@@ -16,8 +15,6 @@ class Daemon:
     command: list[str]
     privileged: bool
     environment: dict[str, str] = field(default_factory=dict)
-    after: Path | None = None
-    """It is not started until this exists."""
 
 
 def daemons(options: argparse.Namespace) -> list[Daemon]:
@@ -78,8 +75,7 @@ def _containers(options: argparse.Namespace) -> Daemon:
         cpus=",".join(map(str, usable)) if alone else "none",
         commands=layout.COMMANDS,
     )
-    # A job's srun waits for a gateway that is restarting, but not for one that has never run.
-    return Daemon("containers", command, True, after=layout.SOCKET)
+    return Daemon("containers", command, True)
 
 
 _MAKERS = {

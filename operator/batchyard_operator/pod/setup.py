@@ -6,6 +6,7 @@ import re
 import resource
 import shlex
 import socket
+import stat
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +28,10 @@ def prepare(role: str) -> None:
     layout.FOLDER.chmod(0o755)
     layout.PRIVATE.chmod(0o700)
     layout.SOCKET.parent.mkdir(exist_ok=True)
+    # A command waits at a socket that nobody serves yet, but takes a missing one for a stopped cluster.
+    with suppress(FileExistsError):
+        os.mknod(layout.SOCKET, stat.S_IFSOCK)
+    layout.SOCKET.chmod(0o666)
     if role == "dispatcher":
         for path in layout.PRIVATE, layout.STORE:
             with suppress(FileNotFoundError, PermissionError):  # the dispatcher will say so, if it matters
