@@ -144,6 +144,7 @@ def test_an_ordinary_user_is_told_why_it_is_unavailable(tmp_path):
         ("python -m pytest batchyard", False),
         ("python batchyard.py", False),
         ("python -m batchyard_operator", False),
+        ("python3 -I -m batchyard_operator.pod node", True),
         ("less batchyard", False),
         ("python", False),
         ("", False),

@@ -151,11 +151,13 @@ def _daemons_in(group: str) -> list[int]:
 
 
 def is_batchyard(command: list[str]) -> bool:
-    """Whether it is Python running the `batchyard` script, or one of the package's modules."""
+    """Whether it is Python running the `batchyard` script, one of the package's modules, or a pod's process 1."""
     if not os.path.basename(command[0]).startswith("python"):
         return False
     program = next((word for word in command[1:] if not word.startswith("-")), "")
     is_module = "-m" in command[: command.index(program)] if program else False
+    if is_module and program == "batchyard_operator.pod":
+        return True
     return (program.partition(".")[0] if is_module else os.path.basename(program)) == "batchyard"
 
 
