@@ -17,7 +17,7 @@ _UNUSED = shutil.ignore_patterns(
     "site-packages", "sitecustomize.py", "test", "idlelib", "tkinter", "_tkinter*", "ensurepip", "config-3*"
 )
 # Pods cannot keep byte code, so it is made here, but not the 100 MB of it that they would never load.
-_SELDOM_IMPORTED = r"-packages/(kubernetes|plotly|pygments/lexers|.*/tests)/"
+_SELDOM_IMPORTED = r"packages/(kubernetes|plotly|pygments/lexers|.*/tests)/"
 _OPERATORS_IMPORTS = "import kopf, kubernetes; kubernetes.config.load_config, kubernetes.client.Configuration"
 # glibc opens it to end a thread, so nothing lists it.
 _OPENED_LATER = "libgcc_s.so.1"

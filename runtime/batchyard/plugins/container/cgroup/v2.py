@@ -151,7 +151,7 @@ def _daemons_in(group: str) -> list[int]:
 
 
 def is_batchyard(command: list[str]) -> bool:
-    """Whether it is Python running the `batchyard` script, one of the package's modules, or a pod's process 1."""
+    """Whether it is Python running the `batchyard` script, one of its modules, or a pod's process 1."""
     if not os.path.basename(command[0]).startswith("python"):
         return False
     program = next((word for word in command[1:] if not word.startswith("-")), "")
