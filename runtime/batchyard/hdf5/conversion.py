@@ -1,8 +1,6 @@
 """Turns a journal into a node-step file."""
 
-import fcntl
 import os
-import stat
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -74,17 +72,9 @@ def _read_header(file: BinaryIO) -> Header:
     return header
 
 
-def _open(path: str) -> BinaryIO:
-    file = open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")  # noqa: SIM115
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file.close()
-        raise ValueError("it is not a regular file")
-    return file
-
-
 def convert(path: str, target: str, last_rows: bytes = b"") -> None:
     """Takes the rows that the journal has now. Raises ProfileError."""
-    with objects.blaming(path), _open(path) as file:
+    with objects.blaming(path), objects.open_regular(path) as file:
         header, start = _read_header(file), file.tell()
         total = (os.fstat(file.fileno()).st_size - start) // _ROW.itemsize
 
@@ -137,12 +127,8 @@ def finish(path: str, last_rows: bytes = b"") -> None:
 
 def require_abandoned(path: str) -> None:
     """By its silence as well as its lock, since some file systems do not share locks between hosts."""
-    with objects.blaming(path), _open(path) as file:
-        with suppress(OSError):
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ProfileError(f"{path}: unfinished: its step is still running") from None
+    with objects.blaming(path), objects.open_regular(path) as file:
+        objects.require_unlocked(file)
         if (
             time.time() - os.fstat(file.fileno()).st_mtime
             < _SILENCE_SECONDS + 2 * _read_header(file).interval

@@ -3,12 +3,13 @@
 This uses h5py's low-level interface: the other costs more for each table than reading it does.
 """
 
+import fcntl
 import os
 import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from h5py import h5a, h5d, h5f, h5g, h5l, h5o, h5p, h5s, h5t
@@ -31,6 +32,7 @@ _row_types: list[tuple[Any, np.dtype[np.void]]] = []
 
 def _access() -> Any:
     access = h5p.create(h5p.FILE_ACCESS)
+    access.set_fapl_stdio()  # buffered, or each of Slurm's tiny chunks costs a system call
     access.set_fclose_degree(h5f.CLOSE_STRONG)
     access.set_libver_bounds(h5f.LIBVER_EARLIEST, h5f.LIBVER_V110)
     # The cache of metadata takes many times its nominal size, and by default grows to 32 MB.
@@ -49,18 +51,35 @@ def blaming(path: str) -> Iterator[None]:
     try:
         yield
     except BlockingIOError:
-        raise ProfileError(f"{path}: unfinished: its step is still writing it") from None
+        raise ProfileError(f"{path}: unfinished: its step is still running") from None
     except HDF5_ERRORS as error:
         if isinstance(error, OSError) and error.errno:
             raise ProfileError(f"{path}: {os.strerror(error.errno)}") from None
         raise ProfileError(f"{path}: damaged: {error.args[-1] if error.args else repr(error)}") from None
 
 
+def open_regular(path: str) -> BinaryIO:
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise ValueError("it is not a regular file")
+    return file
+
+
+def require_unlocked(file: BinaryIO) -> None:
+    """Raises BlockingIOError, where the file system has locks."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise
+    except OSError:
+        pass
+
+
 @contextmanager
 def opened(path: str) -> Iterator[Group]:
-    with blaming(path):
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise ValueError("it is not a regular file")
+    with blaming(path), open_regular(path) as probe:
+        require_unlocked(probe)
         file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _ACCESS)
     try:
         yield h5g.open(file, b"/")
