@@ -191,6 +191,7 @@ spec:
                 - rule: '!(has(self.memory) && has(self.memoryPerCpu))'
                   message: give either memory or memoryPerCpu
               timeLimit:
+                description: '`--time`: minutes, or text such as `2-12:00:00`.'
                 x-kubernetes-int-or-string: true
               array:
                 description: '`--array`, such as `0-99%10`.'
