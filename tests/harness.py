@@ -258,12 +258,14 @@ def _words(command):
 
 
 @contextmanager
-def slurm_rig():
+def slurm_rig(settings=""):
     """A real Slurm of the same shape. `prefix` goes before a command, and `pid` is above its processes."""
     rig = REPOSITORY / "tests/rigs/slurm-rig"
     with tempfile.TemporaryDirectory(prefix="slurm-", ignore_cleanup_errors=True) as folder:
         try:
-            subprocess.run([rig, "up", folder], check=True)
+            subprocess.run(
+                [rig, "up", folder], check=True, env={"SLURM_RIG_CONF": settings} | dict(os.environ)
+            )
             yield SimpleNamespace(prefix=[rig, "exec", folder], pid=int(Path(folder, "rig.pid").read_text()))
         finally:
             subprocess.run([rig, "down", folder])

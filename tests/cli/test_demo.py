@@ -35,9 +35,7 @@ def test_the_demo_works_when_installed_outside_the_checkout(tmp_path, source):
         subprocess.run(command, cwd=tmp_path, check=True)
 
     copy = tmp_path / "copy"
-    shutil.copytree(REPOSITORY / "runtime", copy / "runtime")
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
-        shutil.copy(REPOSITORY / name, copy)
+    shutil.copytree(REPOSITORY, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
     if source == "wheel":
         run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", copy)
         (requirement,) = tmp_path.glob("batchyard-*.whl")

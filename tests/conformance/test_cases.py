@@ -8,12 +8,16 @@ from pathlib import Path
 
 import pytest
 
+from batchyard.store.database import migrate, open_engine
+from batchyard.store.schema import control
 from tests.harness import Cluster, slurm_rig
 
 HERE = Path(__file__).parent
 RUN = HERE / "run"
 sections = runpy.run_path(str(RUN))["sections"]
 COMPILER = re.compile(r"\b(mpicc|gcc|cc)\b")
+FIRST_JOB_ID = 7301
+"""Cases mask their job's id wherever it appears, so no id may be a number that they print."""
 
 CASES = [
     pytest.param(path, name, id=f"{path.stem}:{name}", marks=[pytest.mark.rig] * bool(COMPILER.search(body)))
@@ -30,6 +34,13 @@ def command(path, name):
 def batchyard():
     cluster = Cluster()
     try:
+        (cluster.dir / "store").mkdir(0o700, parents=True)
+        cluster.dir.chmod(0o755)
+        engine = open_engine(f"sqlite:///{cluster.dir}/store/batchyard.db")
+        migrate(engine)
+        with engine.begin() as connection:
+            connection.execute(control.update().values(next_job_id=FIRST_JOB_ID))
+        engine.dispose()
         cluster.batchyard("up", "--detach", "-f", HERE / "cluster.yaml", check=True)
         yield cluster
     finally:
@@ -38,7 +49,7 @@ def batchyard():
 
 @pytest.fixture(scope="session")
 def slurm():
-    with slurm_rig() as rig:
+    with slurm_rig(f"FirstJobId={FIRST_JOB_ID}") as rig:
         yield rig
 
 

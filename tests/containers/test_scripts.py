@@ -25,7 +25,9 @@ def output_of(cluster, *lines, options=(), **how):
 def test_a_script_inherits_no_descriptor_and_no_signal_setting(cluster):
     job = cluster.submit("--wrap", "ls /proc/self/fd; exec grep -E '^Sig(Ign|Blk)' /proc/self/status")
     cluster.wait(job)
-    assert cluster.output(job).split() == ["0", "1", "2", "3", "SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+    *rest, ignored = cluster.output(job).split()
+    assert rest == ["0", "1", "2", "3", "SigBlk:", "0" * 16, "SigIgn:"]
+    assert int(ignored, 16) & ~(0b11 << 31) == 0  # 32 and 33 are the C library's, which lets nobody set them
 
 
 def test_a_script_has_its_submitters_umask_and_limits(cluster):

@@ -23,7 +23,7 @@ from batchyard.containers.spool import Spool
 from batchyard.containers.toolkit import toolkit
 from batchyard.model.job import Job, JobState
 from batchyard.model.step import BATCH_STEP
-from batchyard.transport.orders import JobEnded, JobReady, NodeFault, Report, StartStep, TaskFailed
+from batchyard.transport.orders import JobEnded, JobReady, NodeFault, Report, StartStep
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +140,7 @@ class HeldJob:
             reports.append(JobReady(*self.key))
         for number, step in sorted(self.steps.items(), reverse=True):
             if step.task_failed:
-                reports.append(TaskFailed(*step.key))
+                reports.append(step.task_failed)
             if step.ended and number not in HOOKS and not self._setup_failed:
                 reports.append(step.ended.report)
         return [*reports, self.ended] if self.ended else reports

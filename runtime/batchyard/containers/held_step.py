@@ -32,7 +32,7 @@ class HeldStep:
         self.credential = launch.credential if launch else b""
         self.waiting = launch is not None
         self.shepherd: Shepherd | None = None
-        self.task_failed = False
+        self.task_failed: TaskFailed | None = None
         self.ended: Ended | None = None
         self.listeners: dict[int, Callable[[FromPort | None], None]] = {}
         """By channel. None tells one that the step has ended, or has another shepherd."""
@@ -87,7 +87,7 @@ class HeldStep:
                 self._release_shepherd()
                 self.recover()
             case TaskFailed():
-                self.task_failed = True
+                self.task_failed = message
                 self._node.report(message)
             case NodeFault():
                 self._job.fault(message.reason)

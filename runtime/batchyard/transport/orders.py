@@ -46,6 +46,8 @@ class TaskFailed(Message, frozen=True):
     job: int
     attempt: int
     step: int
+    aborted: bool = False
+    """The others get SIGKILL without SIGTERM first."""
 
 
 class JobEnded(Message, frozen=True):

@@ -50,7 +50,7 @@ class StepRun(Run):
         self._meter = Meter(plan.node, plan.share.ranks)
         self._flock = Flock(host, self._tools, self._meter)
         self._wiring = launch.tasks and Wiring(
-            host, step, launch.tasks, self.job.owner, plan.node, self._fail
+            host, step, launch.tasks, self.job.owner, plan.node, partial(self._fail, aborted=True)
         )
         self._profiler: Profiler | None = None
         self._early: list[ToShepherd] | None = []
@@ -216,9 +216,9 @@ class StepRun(Run):
         if status and self._step.spec.kill_on_bad_exit:
             self._fail()
 
-    def _fail(self) -> None:
+    def _fail(self, *, aborted: bool = False) -> None:
         if not self._stop:
-            self.report(TaskFailed(*self.key))
+            self.report(TaskFailed(*self.key, aborted))
 
     def _on_launch_failure(self, reason: str) -> None:
         if self._cause == "exited":

@@ -64,7 +64,7 @@ def _report(state: State, node: Node, report: Report) -> None:
     elif isinstance(report, orders.StepEnded):
         _step_ended(state, node, job, report)
     elif job and (step := steps.find(state, job.id, job.attempt, report.step)) and not step.stopping:
-        steps.stop(state, step, JobState.CANCELLED)
+        steps.stop(state, step, JobState.CANCELLED, at_once=report.aborted)
 
 
 def _step_ended(state: State, node: Node, job: Job | None, report: orders.StepEnded) -> None:
