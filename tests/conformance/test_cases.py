@@ -63,5 +63,9 @@ def test_on_batchyard(batchyard, path, name):
 @pytest.mark.parametrize(("path", "name"), CASES)
 @pytest.mark.timeout(300)
 def test_on_slurm(slurm, path, name):
-    result = subprocess.run([*slurm.prefix, *command(path, name)], capture_output=True, text=True)
+    # Slurm's own timing varies: it may say that it queued a job, or be late with its accounting.
+    for _ in range(3):
+        result = subprocess.run([*slurm.prefix, *command(path, name)], capture_output=True, text=True)
+        if not result.returncode:
+            break
     assert result.stdout == "1 passed, 0 failed\n", result.stdout + result.stderr
