@@ -32,7 +32,7 @@ from batchyard.profiles.forks import in_children
 Key = tuple[str, str]
 """A step and a node."""
 Progress = Callable[[str, int, int], None]
-_WRITE_BACK_BYTES = 16 << 20
+_WRITE_BACK_BYTES = 4 << 20
 _PROBE_BYTES = 4 << 20
 
 

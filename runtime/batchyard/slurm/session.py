@@ -5,15 +5,19 @@ keep their ids, so each has one effect, and buffered output is sent only at the 
 print earlier, as `sbatch --wait` does, uses `say`.
 """
 
-from asyncio import Task
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Protocol
+from __future__ import annotations
 
-from batchyard.model.manifest import ClusterSpec
-from batchyard.model.process import Identity
-from batchyard.model.step import Usage
-from batchyard.slurm.interactive.process import UserProcess
-from batchyard.transport.requests import Reply, Request, StepGrant
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:  # sh5util needs only CommandError, and these would add a fifth to its start
+    from asyncio import Task
+
+    from batchyard.model.manifest import ClusterSpec
+    from batchyard.model.process import Identity
+    from batchyard.model.step import Usage
+    from batchyard.slurm.interactive.process import UserProcess
+    from batchyard.transport.requests import Reply, Request, StepGrant
 
 
 class CommandError(Exception):

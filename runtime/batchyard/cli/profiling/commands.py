@@ -1,5 +1,7 @@
 """Runs sh5util or seff, and turns their failures into messages."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -16,6 +18,7 @@ from batchyard.slurm.session import CommandError
 def run(name: str, arguments: list[str], cluster: ClusterView) -> int:
     assert isinstance(sys.stdout, io.TextIOWrapper)
     sys.stdout.reconfigure(errors="surrogateescape")
+    atexit.register(gc.freeze)  # collecting NumPy's and h5py's objects at exit serves nothing
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a draft is removed
     table = {"sh5util": SH5UTIL, "seff": SEFF}[name]
