@@ -30,7 +30,7 @@ class MariaDB:
 @contextmanager
 def mariadb_server():
     with tempfile.TemporaryDirectory(prefix="mariadb-") as folder:
-        common = ["--no-defaults", "--user=root", f"--datadir={folder}/data"]
+        common = ["--no-defaults", "--user=root", f"--datadir={folder}/data", f"--tmpdir={folder}"]
         install = [
             "mariadb-install-db",
             *common,
