@@ -253,6 +253,17 @@ class Cluster:
                     process.kill()
 
 
+@contextmanager
+def running_cluster(**settings):
+    """For a fixture that several tests share."""
+    cluster = Cluster(**settings)
+    try:
+        yield cluster.up()
+    finally:
+        print(cluster.logs())
+        cluster.close()
+
+
 def _words(command):
     return ["bash", "-c", command[0]] if len(command) == 1 else [str(word) for word in command]
 

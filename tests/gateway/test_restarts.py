@@ -9,17 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness import Cluster, eventually
+from tests.harness import eventually, running_cluster
 
 
 @pytest.fixture(scope="module")
 def fragile():
-    cluster = Cluster(nodes=2, timeouts={"killWait": 2})
-    try:
-        yield cluster.up()
-    finally:
-        print(cluster.logs())
-        cluster.close()
+    with running_cluster(nodes=2, timeouts={"killWait": 2}) as cluster:
+        yield cluster
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.harness import Cluster, eventually, is_alive
+from tests.harness import eventually, is_alive, running_cluster
 
 GPU_FILES = ["/dev/full", "/dev/urandom"]
 HOG = "dd if=/dev/zero bs=200M count=1 2>/dev/null > >(sleep 5)"
@@ -21,12 +21,10 @@ def plugin(request):
 def one_node(plugin):
     cpus = len(os.sched_getaffinity(0))
     node_set = {"name": "n", "replicas": 1, "cpus": cpus, "memory": "4Gi", "gpus": 2, "gpuDevices": GPU_FILES}
-    cluster = Cluster(nodeSets=[node_set], containers={"plugin": plugin}, timeouts={"killWait": 1})
-    try:
-        yield cluster.up()
-    finally:
-        print(cluster.logs())
-        cluster.close()
+    with running_cluster(
+        nodeSets=[node_set], containers={"plugin": plugin}, timeouts={"killWait": 1}
+    ) as cluster:
+        yield cluster
 
 
 @pytest.fixture
