@@ -10,6 +10,7 @@ from batchyard.model.kubernetes import Kubernetes
 from batchyard.model.limits import MAX_ARRAY_SIZE, MAX_HOSTS
 from batchyard.model.profile import Source
 from batchyard.model.section import NAME_PATTERN, PATH_PATTERN, Section
+from batchyard.model.topology import Topology
 from batchyard.model.units import UNLIMITED, parse_minutes, parse_quantity
 
 
@@ -47,6 +48,31 @@ class NodeSet(Section, frozen=True):
         dict[str, Any],
         Meta(description="On Kubernetes: a pod template for its nodes' image, volumes and so on."),
     ] = {}
+    gpu_type: Annotated[
+        str | tuple[str, ...],
+        Meta(description="The GPUs' type, such as `a100`, or a list with one for each."),
+    ] = ""
+    gres: Annotated[
+        dict[str, Annotated[int, Meta(ge=0)]],
+        Meta(description="What else each node has for `--gres`, counted by `NAME` or `NAME:TYPE`."),
+    ] = {}
+    features: Annotated[tuple[str, ...], Meta(description="What `--constraint` chooses nodes by.")] = ()
+    weight: Annotated[int, Meta(ge=0, description="Jobs take the lightest nodes that will do.")] = 1
+    sockets: Annotated[
+        int, Meta(ge=1, le=1024, description="Sockets on each node, which share its CPUs.")
+    ] = 1
+    tmp_disk: Annotated[str, Meta(description="Temporary disk space for `--tmp`, such as `400Gi`.")] = ""
+
+    @property
+    def gpu_types(self) -> tuple[str, ...]:
+        """One for each GPU, or none."""
+        if isinstance(self.gpu_type, str):
+            return (self.gpu_type,) * self.gpus if self.gpu_type else ()
+        return self.gpu_type
+
+    @property
+    def tmp_disk_mib(self) -> int:
+        return parse_quantity(self.tmp_disk) if self.tmp_disk else 0
 
     @property
     def node_names(self) -> list[str]:
@@ -90,6 +116,16 @@ class Partition(Section, frozen=True):
     max_nodes: Annotated[int, Meta(ge=1, le=MAX_HOSTS, description="The most nodes for one job.")] | None = (
         None
     )
+    default_memory_per_node: Annotated[str, Meta(description="In place of `defaultMemoryPerCpu`.")] | None = (
+        None
+    )
+    default_memory_per_gpu: (
+        Annotated[str, Meta(description="For jobs that ask for GPUs and no memory.")] | None
+    ) = None
+    default_cpus_per_gpu: (
+        Annotated[int, Meta(ge=1, le=65536, description="For jobs that ask for GPUs and no CPUs.")] | None
+    ) = None
+    exclusive: Annotated[bool, Meta(description="Gives every job whole nodes.")] = False
 
     @property
     def max_minutes(self) -> int:
@@ -260,6 +296,7 @@ class ClusterSpec(Section, frozen=True):
     power: PowerSaving = PowerSaving()
     timeouts: Timeouts = Timeouts()
     kubernetes: Kubernetes = Kubernetes()
+    topology: Topology = Topology()
 
     @property
     def default_partition(self) -> str | None:

@@ -68,6 +68,15 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
     allocated_memory: int = 0
     allocated_gpus: tuple[int, ...] = ()
     completing: bool = False
+    gpu_types: tuple[str, ...] = ()
+    """One for each GPU, or none."""
+    gres: dict[str, int] = {}
+    """What is merely counted, by `name` or `name:type`."""
+    allocated_gres: dict[str, int] = {}
+    features: tuple[str, ...] = ()
+    weight: int = 1
+    sockets: int = 1
+    tmp_disk: int = 0
 
     @property
     def usable(self) -> bool:

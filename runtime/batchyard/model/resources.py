@@ -4,7 +4,13 @@ A share names its CPUs and GPUs instead of counting them, so that steps, binding
 can refer to particular ones.
 """
 
+from collections import Counter
+from collections.abc import Iterable
+
 from batchyard.model.record import Count, Positive, Record, Text
+
+Amounts = tuple[tuple[str, int], ...]
+"""Generic resources, each by `name` or `name:type`."""
 
 
 class Resources(Record, frozen=True):
@@ -28,6 +34,26 @@ class Resources(Record, frozen=True):
     overcommit: bool = False
     required_nodes: tuple[Text, ...] = ()
     excluded_nodes: tuple[Text, ...] = ()
+    gpus: Positive | None = None
+    """In all, with at least one on each node."""
+    gpu_type: Text = ""
+    gres: tuple[tuple[Text, Positive], ...] = ()
+    """On each node. GPUs are here only if of several types, and then `gpus_per_node` is their sum."""
+    tasks_per_gpu: Positive | None = None
+    cpus_per_gpu: Positive | None = None
+    memory_per_gpu: Positive | None = None
+    constraint: Text = ""
+    prefer: Text = ""
+    """Tried first, in place of `constraint`."""
+    sockets_per_node: Positive | None = None
+    cores_per_socket: Positive | None = None
+    tmp_disk: Count = 0
+    contiguous: bool = False
+    spread: bool = False
+    fewest_nodes: bool = False
+    switches: Positive | None = None
+    """The most leaf switches, until the job has been eligible for `switch_wait` seconds."""
+    switch_wait: Count | None = None
 
 
 class Share(Record, frozen=True):
@@ -39,6 +65,10 @@ class Share(Record, frozen=True):
     tasks: int
     """As in SLURM_TASKS_PER_NODE: where no task count was asked for, as many as its CPUs hold."""
     gpus: tuple[int, ...] = ()
+    gres: Amounts = ()
+    """By the node's own keys."""
+    gpu_types: tuple[str, ...] = ()
+    """One for each of `gpus`, or none."""
 
 
 class Totals(Record, frozen=True):
@@ -46,15 +76,32 @@ class Totals(Record, frozen=True):
     cpus: int = 0
     memory: int = 0
     gpus: int = 0
+    gres: Amounts = ()
+    """Sorted. What has a type counts under `name:type` and, GPUs apart, under `name` too."""
+
+
+def counted(amounts: Iterable[tuple[str, int]], gpu_types: Iterable[str] = ()) -> Amounts:
+    """As `Totals.gres` holds them."""
+    counts = Counter(f"gpu:{kind}" for kind in gpu_types)
+    for key, count in amounts:
+        counts[key] += count
+        name, typed, _ = key.partition(":")
+        if typed and name != "gpu":
+            counts[name] += count
+    return tuple(sorted(counts.items()))
 
 
 def total(shares: tuple[Share, ...]) -> Totals:
     cpus = memory = gpus = 0
+    gres: list[tuple[str, int]] = []
+    types: list[str] = []
     for share in shares:
         cpus += len(share.cpus)
         memory += share.memory
         gpus += len(share.gpus)
-    return Totals(len(shares), cpus, memory, gpus)
+        gres += share.gres
+        types += share.gpu_types
+    return Totals(len(shares), cpus, memory, gpus, counted(gres, types) if gres or types else ())
 
 
 def node_range(asked: Resources, available: int) -> tuple[int, int, int]:

@@ -61,11 +61,13 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
         sizes = [(s.cpus, s.memory_mib) for s in spec.node_sets if s.name in partition.node_sets] or [(1, 1)]
         state.largest[partition.name] = (max(cpus for cpus, _ in sizes), max(memory for _, memory in sizes))
     for node_set in spec.node_sets:
-        hardware = (node_set.cpus, node_set.memory_mib, node_set.gpus)
+        hardware, tmp_disk = (node_set.cpus, node_set.memory_mib, node_set.gpus), node_set.tmp_disk_mib
         partitions = tuple(each.name for each in spec.partitions if node_set.name in each.node_sets)
         for index, name in enumerate(node_set.node_names):
             node = state.nodes[name] = before.pop(name, Node(name, node_set.name, 0, 0))
             node.node_set, node.partitions = node_set.name, partitions
+            node.gpu_types, node.gres, node.features = node_set.gpu_types, node_set.gres, node_set.features
+            node.weight, node.sockets, node.tmp_disk = node_set.weight, node_set.sockets, tmp_disk
             state.occupants.setdefault(name, {})
             if node_set.min_replicas is not None and index >= node_set.min_replicas:
                 state.elastic[name] = None

@@ -14,10 +14,11 @@ class Slot:
     cpus: list[int]
     memory: int
     gpus: list[int]
+    gres: dict[str, int]
 
     @classmethod
     def empty(cls, node: Node, bit: int) -> "Slot":
-        return cls(node, bit, list(range(node.cpus)), node.memory, list(range(node.gpus)))
+        return cls(node, bit, list(range(node.cpus)), node.memory, list(range(node.gpus)), dict(node.gres))
 
 
 class Pool:
@@ -56,6 +57,9 @@ class Pool:
         slot.memory -= share.memory
         if share.gpus:
             slot.gpus = sorted(set(slot.gpus).difference(share.gpus))
+        for key, count in share.gres:
+            if key in slot.gres:
+                slot.gres[key] -= count
         if not slot.cpus:
             self.with_free_cpu &= ~slot.bit
 
@@ -66,5 +70,8 @@ class Pool:
         slot.memory += share.memory
         if share.gpus:
             slot.gpus = sorted(slot.gpus + [gpu for gpu in share.gpus if gpu < slot.node.gpus])
+        for key, count in share.gres:
+            if key in slot.gres:
+                slot.gres[key] += count
         if slot.cpus:
             self.with_free_cpu |= slot.bit
