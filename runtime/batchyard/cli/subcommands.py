@@ -93,6 +93,19 @@ def _parser() -> argparse.ArgumentParser:
     rolling.add_argument("--dir", help="the cluster's folder, in place of a database")
     add_rollup_options(rolling)
     add_reports(subparsers.add_parser("report", help="Write a report with charts, as one HTML page."))
+    replaying = add(simulate, None)
+    replaying.add_argument("trace", type=Path, metavar="TRACE", help="an SWF file, perhaps ending in .gz")
+    replaying.add_argument(
+        "-f", "--file", type=Path, metavar="MANIFEST", help="default: the machine in the trace's header"
+    )
+    replaying.add_argument(
+        "--sched",
+        action="append",
+        metavar="NAME[:OPTION=VALUE,...]",
+        help="a scheduler plugin; repeat it to compare several (default: the manifest's)",
+    )
+    replaying.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the schedule, as SWF")
+    replaying.add_argument("--chart", metavar="FILE", help="write the comparison, as one HTML page")
     saving, restoring = add(backup, None), add(restore, None)
     for subparser in (saving, restoring):
         subparser.add_argument("file", type=Path, metavar="FILE")
@@ -181,6 +194,14 @@ def rollup(options: argparse.Namespace) -> int:
             options.database = "sqlite:///" + str(folder.database).replace("%", "%25").replace("?", "%3F")
     options.run = None
     return run(options)
+
+
+def simulate(options: argparse.Namespace) -> int:
+    """Replay a trace of jobs on virtual time, and compare scheduling policies."""
+    from batchyard.cli import simulate
+
+    simulate.run(options)
+    return 0
 
 
 def backup(options: argparse.Namespace) -> int:

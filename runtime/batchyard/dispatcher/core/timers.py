@@ -18,6 +18,11 @@ class Timers:
         if self._due.pop(job, None) is not None and len(self._heap) > 2 * len(self._due) + 1000:
             self._heap = sorted((time, job) for job, time in self._due.items())
 
+    def soonest(self) -> float:
+        while self._heap and self._due.get(self._heap[0][1]) != self._heap[0][0]:
+            heapq.heappop(self._heap)
+        return self._heap[0][0] if self._heap else float("inf")
+
     def fire(self, now: float) -> list[int]:
         fired = []
         while self._heap and self._heap[0][0] <= now:
