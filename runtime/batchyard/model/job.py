@@ -17,6 +17,7 @@ from batchyard.model.resources import Resources, Share, Totals
 class JobState(StrEnum):
     PENDING = "PENDING"
     RUNNING = "RUNNING"
+    SUSPENDED = "SUSPENDED"
     COMPLETED = "COMPLETED"
     FAILED = "FAILED"
     CANCELLED = "CANCELLED"
@@ -24,6 +25,7 @@ class JobState(StrEnum):
     DEADLINE = "DEADLINE"
     NODE_FAIL = "NODE_FAIL"
     OUT_OF_MEMORY = "OUT_OF_MEMORY"
+    PREEMPTED = "PREEMPTED"
     REQUEUED = "REQUEUED"
     RESIZING = "RESIZING"
     """Only in history: the part of a run before the job shrank."""
@@ -47,6 +49,10 @@ class Reason(StrEnum):
     PARTITION_CONFIG = "PartitionConfig"
     PARTITION_NODE_LIMIT = "PartitionNodeLimit"
     PARTITION_TIME_LIMIT = "PartitionTimeLimit"
+    PARTITION_DOWN = "PartitionDown"
+    PARTITION_INACTIVE = "PartitionInactive"
+    RESERVATION = "Reservation"
+    RESERVATION_DELETED = "ReservationDeleted"
     NON_ZERO_EXIT = "NonZeroExitCode"
     LAUNCH_FAILURE = "JobLaunchFailure"
     TIME_LIMIT = "TimeLimit"
@@ -137,6 +143,7 @@ class JobSpec(Record, frozen=True):
     account: Text = ""
     qos: Text = ""
     wckey: Text = ""
+    reservation: Text = ""
     comment: Text = ""
     command: Text = ""
     """The script's path, or srun's or salloc's command. Empty for --wrap and standard input."""
@@ -223,6 +230,18 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     notices: tuple[str, ...] = ()
     """The early signal and time-limit mails that this attempt has had."""
     switch_data: bytes = b""
+    suspended_for: Literal["administrator", "preemptor", "turn"] | None = None
+    """Why it is suspended. All but an administrator's suspension end once its CPUs are free."""
+    suspended_at: int = 0
+    """When this attempt was last suspended or resumed."""
+    suspended_seconds: int = 0
+    """Of this attempt, without a suspension that still lasts."""
+    suspended_before_resize: int = 0
+    preempted_at: int = 0
+    """When it was chosen to be cancelled or requeued."""
+    grace_until: int = 0
+    reservation_id: int = 0
+    """Of the reservation in which it started."""
 
     @property
     def family(self) -> int:
@@ -256,7 +275,17 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def active(self) -> bool:
         """Still in the queue."""
-        return self.completing or self.state in (JobState.PENDING, JobState.RUNNING)
+        return self.completing or self.state in (JobState.PENDING, JobState.RUNNING, JobState.SUSPENDED)
+
+    @property
+    def under_way(self) -> bool:
+        """Started, and not yet ended."""
+        return self.state is JobState.RUNNING or self.state is JobState.SUSPENDED
+
+    def time_suspended(self, now: float) -> int:
+        """Seconds, in this attempt."""
+        lasting = max(0, (self.ended or int(now)) - self.suspended_at) if self.suspended_for else 0
+        return self.suspended_seconds + lasting
 
 
 class JobChange(Record, frozen=True):
@@ -267,6 +296,7 @@ class JobChange(Record, frozen=True):
     account: Text | None = None
     qos: Text | None = None
     wckey: Text | None = None
+    reservation: Text | None = None
     partition: Text | None = None
     time_limit: Count | None = None
     time_limit_increase: Nice | None = None

@@ -8,6 +8,7 @@ from msgspec import Meta
 from batchyard.model import hostlist
 from batchyard.model.kubernetes import Kubernetes
 from batchyard.model.limits import MAX_ARRAY_SIZE, MAX_HOSTS
+from batchyard.model.preemption import PartitionState, Preemption, PreemptMode
 from batchyard.model.profile import Source
 from batchyard.model.section import NAME_PATTERN, PATH_PATTERN, Section
 from batchyard.model.topology import Topology
@@ -126,6 +127,23 @@ class Partition(Section, frozen=True):
         Annotated[int, Meta(ge=1, le=65536, description="For jobs that ask for GPUs and no CPUs.")] | None
     ) = None
     exclusive: Annotated[bool, Meta(description="Gives every job whole nodes.")] = False
+    state: Annotated[
+        PartitionState,
+        Meta(description="`DOWN` starts no job, `DRAIN` takes no new job, and `INACTIVE` does neither."),
+    ] = "UP"
+    priority_tier: Annotated[
+        int, Meta(ge=0, le=65533, description="Jobs of a higher tier go first, and may preempt.")
+    ] = 1
+    preempt_mode: (
+        Annotated[PreemptMode, Meta(description="What becomes of its victims. By default `preemption.mode`.")]
+        | None
+    ) = None
+    grace_seconds: Annotated[
+        int, Meta(ge=0, le=2**31 - 1, description="A victim's time between its warning and its end.")
+    ] = 0
+    oversubscribe: Annotated[
+        int, Meta(ge=1, le=32767, description="This many of its jobs may take turns on one CPU.")
+    ] = 1
 
     @property
     def max_minutes(self) -> int:
@@ -289,6 +307,7 @@ class ClusterSpec(Section, frozen=True):
     node_sets: tuple[NodeSet, ...]
     partitions: tuple[Partition, ...]
     scheduler: Scheduler = Scheduler()
+    preemption: Preemption = Preemption()
     jobs: Jobs = Jobs()
     containers: Containers = Containers()
     switch: Switch = Switch()

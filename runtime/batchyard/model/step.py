@@ -150,6 +150,8 @@ class Step(msgspec.Struct, omit_defaults=True, gc=False):
     abandoned: bool = False
     cancelled_by: int | None = None
     switch_data: bytes = b""
+    suspended_seconds: int = 0
+    """Without a suspension of its job that still lasts."""
 
     @property
     def nodes(self) -> list[str]:
