@@ -9,12 +9,15 @@ from typing import Annotated
 
 import msgspec
 
-from batchyard.model.record import Record, Text
+from batchyard.model.qos import NORMAL, Limits, Qos
+from batchyard.model.record import Count, Record, Text
 from batchyard.model.usage import ROOT
 
 MAX_NAMES = 100_000
 """In one list, and the most associations or keys that one edit may add."""
 Names = Annotated[tuple[Text, ...], msgspec.Meta(max_length=MAX_NAMES)]
+PARENT_SHARES = 2**31 - 1
+"""Fairshare=parent, as Slurm stores it."""
 
 
 class Association(Record, frozen=True):
@@ -29,6 +32,13 @@ class Association(Record, frozen=True):
     """Only in those imported from Slurm."""
     default: bool = False
     deleted: bool = False
+    shares: Count = 1
+    priority: Count | None = None
+    qos: tuple[Text, ...] = ()
+    """Those that its jobs may use. With none it has its parent's, which `+NAME` and `-NAME` amend."""
+    default_qos: Text = ""
+    limits: Limits = Limits()
+    """Its own. A priority, default QOS or Max limit that is not set is its parent's."""
 
 
 class WCKey(Record, frozen=True):
@@ -50,15 +60,17 @@ class Catalog(Record, frozen=True):
 class Roster(Record, frozen=True):
     associations: list[Association] = []
     wckeys: list[WCKey] = []
+    qos: list[Qos] = []
 
     def with_root(self) -> "Roster":
-        """The store has no rows for root until they are changed."""
+        """The store has no rows for root, or for the QOS normal, until they are changed."""
         first = (
             Association(1, ROOT, description="default root account", organization=ROOT),
             Association(2, ROOT, ROOT, default=True),
         )
         rows = {row.id: row for row in (*first, *self.associations)}
-        return Roster(list(rows.values()), self.wckeys)
+        qos = {row.id: row for row in (Qos(1, NORMAL, "Normal QOS default"), *self.qos)}
+        return Roster(list(rows.values()), self.wckeys, list(qos.values()))
 
 
 class Tree:
@@ -172,6 +184,9 @@ class Directory:
     def __init__(self, roster: Roster) -> None:
         self.associations: dict[str, dict[str, Association]] = {}
         self.wckeys: dict[str, dict[str, WCKey]] = {}
+        self.qos: dict[str, Qos] = {}
+        """Those that are not deleted."""
+        self.qos_ids: dict[str, int] = {}
         self.last_association = self.last_wckey = 0
         self.update(roster)
 
@@ -182,6 +197,10 @@ class Directory:
         for key in roster.wckeys:
             self.wckeys.setdefault(key.user, {})[key.name] = key
             self.last_wckey = max(self.last_wckey, key.id)
+        for qos in roster.qos:
+            self.qos_ids[qos.name], self.qos[qos.name] = qos.id, qos
+            if qos.deleted:
+                del self.qos[qos.name]
 
     def has(self, account: str, user: str = "") -> bool:
         row = self.associations.get(user, {}).get(account)

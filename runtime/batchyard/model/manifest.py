@@ -8,6 +8,7 @@ from msgspec import Meta
 from batchyard.model import hostlist
 from batchyard.model.kubernetes import Kubernetes
 from batchyard.model.limits import MAX_ARRAY_SIZE, MAX_HOSTS
+from batchyard.model.policy import Enforcement, Priority
 from batchyard.model.preemption import PartitionState, Preemption, PreemptMode
 from batchyard.model.profile import Source
 from batchyard.model.section import NAME_PATTERN, PATH_PATTERN, Section
@@ -144,6 +145,41 @@ class Partition(Section, frozen=True):
     oversubscribe: Annotated[
         int, Meta(ge=1, le=32767, description="This many of its jobs may take turns on one CPU.")
     ] = 1
+    min_nodes: Annotated[int, Meta(ge=0, le=MAX_HOSTS, description="The fewest nodes for one job.")] = 0
+    default_memory_per_node: (
+        Annotated[
+            str, Meta(description="For jobs that ask for no memory, instead of an amount for each CPU.")
+        ]
+        | None
+    ) = None
+    max_memory_per_node: (
+        Annotated[str, Meta(description="The most that a job may ask for on one node.")] | None
+    ) = None
+    max_memory_per_cpu: (
+        Annotated[str, Meta(description="A job that asks for more memory is given more CPUs to match.")]
+        | None
+    ) = None
+    allow_groups: Annotated[
+        tuple[str | int, ...], Meta(description="Only members of these Unix groups, by name or number.")
+    ] = ()
+    deny_groups: Annotated[tuple[str | int, ...], Meta(description="No members of these Unix groups.")] = ()
+    allow_accounts: Annotated[
+        tuple[str, ...], Meta(description="Only these accounts' users, and those of accounts beneath them.")
+    ] = ()
+    deny_accounts: Annotated[
+        tuple[str, ...], Meta(description="No jobs of these accounts, or beneath them.")
+    ] = ()
+    allow_qos: Annotated[tuple[str, ...], Meta(description="Only jobs with one of these QOS.")] = ()
+    deny_qos: Annotated[tuple[str, ...], Meta(description="No jobs with one of these QOS.")] = ()
+    root_only: Annotated[bool, Meta(description="Only administrators' jobs.")] = False
+    qos: Annotated[str, Meta(description="A QOS whose limits hold for all jobs here, before their own.")] = ""
+    priority_job_factor: Annotated[
+        int, Meta(ge=0, le=65533, description="Its jobs' part of `priority.weights.partition`.")
+    ] = 1
+    billing_weights: Annotated[
+        dict[str, float | str],
+        Meta(description="What usage costs, such as `{cpu: 1, mem: 0.25G, gres/gpu: 8}`. By default, CPUs."),
+    ] = {}
 
     @property
     def max_minutes(self) -> int:
@@ -308,6 +344,8 @@ class ClusterSpec(Section, frozen=True):
     partitions: tuple[Partition, ...]
     scheduler: Scheduler = Scheduler()
     preemption: Preemption = Preemption()
+    priority: Priority = Priority()
+    enforcement: Enforcement = Enforcement()
     jobs: Jobs = Jobs()
     containers: Containers = Containers()
     switch: Switch = Switch()

@@ -10,6 +10,7 @@ import yaml
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.limits import MAX_HOSTS, MAX_MANIFEST_BYTES, MAX_MANIFEST_DEPTH
 from batchyard.model.manifest import BatchCluster, ClusterSpec
+from batchyard.model.policy import unit_weights
 from batchyard.model.section import NAME_PATTERN, PATH_PATTERN
 from batchyard.model.units import parse_quantity
 
@@ -91,6 +92,7 @@ def check_manifest(document: object) -> BatchCluster:
         raise ManifestError(_plainly(str(error))) from None
     _check_node_sets(manifest.spec)
     _check_partitions(manifest.spec)
+    _check_policy(manifest.spec)
     return manifest
 
 
@@ -154,3 +156,26 @@ def _check_partitions(spec: ClusterSpec) -> None:
             partition.allows(1)
         with _at(f"partitions[{index}].defaultTime"):
             _require(partition.allows(partition.default_minutes), "it is longer than maxTime")
+
+
+def _check_policy(spec: ClusterSpec) -> None:
+    with _at("priority.maxAge"):
+        _require(spec.priority.max_age_seconds, "it must be a minute or more")
+    with _at("priority.decayHalfLife"):
+        _require(spec.priority.half_life_seconds >= 0, "it cannot be negative")
+    with _at("priority.weights.tres"):
+        unit_weights(spec.priority.weights.tres)
+    for index, partition in enumerate(spec.partitions):
+        with _at(f"partitions[{index}].billingWeights"):
+            _require("billing" not in unit_weights(partition.billing_weights), "billing has no weight")
+        for name, amount in (
+            ("defaultMemoryPerNode", partition.default_memory_per_node),
+            ("maxMemoryPerNode", partition.max_memory_per_node),
+            ("maxMemoryPerCpu", partition.max_memory_per_cpu),
+        ):
+            with _at(f"partitions[{index}].{name}"):
+                _require(amount is None or parse_quantity(amount), "it must be 1Mi or more")
+        with _at(f"partitions[{index}]"):
+            both = partition.default_memory_per_cpu and partition.default_memory_per_node
+            _require(not both, "give defaultMemoryPerCpu or defaultMemoryPerNode, not both")
+            _require(partition.min_nodes <= (partition.max_nodes or MAX_HOSTS), "minNodes exceeds maxNodes")

@@ -67,6 +67,7 @@ class State:
         self.store_problem = ""
         self.quiescing = False
         self.directory = Directory(snapshot.roster)
+        self.qos = self.directory.qos
 
         self.jobs: dict[int, Job] = {}
         self.queue: dict[int, Job] = {}

@@ -1,0 +1,68 @@
+"""Limits, the qualities of service that carry them, and the usage that they and fair share go by."""
+
+from typing import Literal
+
+from batchyard.model.record import Count, Record, Text
+
+NORMAL = "normal"
+"""The QOS that every cluster has, and that jobs get unless an association names another."""
+WALL = "wall"
+"""Counted like a TRES, of which each job holds one."""
+
+Tres = dict[str, int]
+"""Amounts by name: `cpu`, `mem` in MiB, `node`, `billing`, `gres/NAME` and `gres/NAME:TYPE`."""
+QosFlag = Literal[
+    "DenyOnLimit", "NoDecay", "OverPartQOS", "PartitionMaxNodes", "PartitionMinNodes", "PartitionTimeLimit",
+]  # fmt: skip
+QosPreemptMode = Literal["cluster", "cancel", "requeue", "suspend"]
+
+
+class Limits(Record, frozen=True):
+    """Named as in sacctmgr, with times in minutes. None, or a TRES left out, sets no limit."""
+
+    grp_jobs: Count | None = None
+    grp_submit_jobs: Count | None = None
+    grp_wall: Count | None = None
+    grp_tres: Tres = {}
+    grp_tres_mins: Tres = {}
+    grp_tres_run_mins: Tres = {}
+    max_jobs: Count | None = None
+    max_submit_jobs: Count | None = None
+    """In a QOS, these two are for each user."""
+    max_wall: Count | None = None
+    max_tres: Tres = {}
+    max_tres_per_node: Tres = {}
+    max_tres_mins: Tres = {}
+    min_tres: Tres = {}
+    """Only a QOS has this one and those below."""
+    max_tres_per_user: Tres = {}
+    max_jobs_per_account: Count | None = None
+    max_submit_jobs_per_account: Count | None = None
+    max_tres_per_account: Tres = {}
+
+
+class Qos(Record, frozen=True):
+    id: int
+    name: Text
+    description: Text = ""
+    priority: Count = 0
+    usage_factor: float = 1.0
+    flags: tuple[QosFlag, ...] = ()
+    limits: Limits = Limits()
+    preempt: tuple[Text, ...] = ()
+    """The names of those whose jobs its own may preempt."""
+    preempt_mode: QosPreemptMode = "cluster"
+    """What happens to its own jobs when they are preempted."""
+    grace_seconds: Count = 0
+    deleted: bool = False
+
+
+class Consumption(Record, frozen=True):
+    """What a user has used in an account or, with only `qos` set, what a QOS has."""
+
+    account: Text = ""
+    user: Text = ""
+    qos: Text = ""
+    seconds: dict[str, float] = {}
+    """By TRES and WALL, decayed up to `at`. That of `billing` is sshare's RawUsage."""
+    at: float = 0
