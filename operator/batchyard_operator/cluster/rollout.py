@@ -53,6 +53,11 @@ def _is_ours(node: Node) -> bool:
     return node.drain and node.drain_tag == TAG
 
 
+def _is_held(node: Node) -> bool:
+    """By somebody else's drain. A node's own does not count, since a new pod may be what mends it."""
+    return node.drain and not (_is_ours(node) or node.drained_itself)
+
+
 def wanted(node_set: NodeSet, nodes: Mapping[str, Node] | None) -> list[str]:
     """The nodes that should have a pod. Without the dispatcher, only those that never sleep."""
     names = node_set.node_names
@@ -116,7 +121,7 @@ def _see_off(name: str, why: Why, node: Node | None, moves: Moves) -> None:
         if why is not Why.DELETED:
             moves.delete[name] = why
         return
-    if not node.drain and why is not Why.REMOVED:
+    if not _is_held(node) and not _is_ours(node) and why is not Why.REMOVED:
         moves.drain[name] = why
     if why is Why.DELETED:
         moves.evacuate += [name] if is_busy(node) else []
@@ -124,5 +129,5 @@ def _see_off(name: str, why: Why, node: Node | None, moves: Moves) -> None:
         moves.waiting[name] = f"waiting for its jobs to end, since {why}"
     elif _is_ours(node):
         moves.delete[name] = why
-    elif node.drain:
+    elif _is_held(node):
         moves.waiting[name] = f"left alone while somebody else has it drained, though {why}"

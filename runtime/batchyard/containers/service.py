@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from batchyard.containers.checkup import Health
 from batchyard.containers.fence import Fence
 from batchyard.containers.holdings import Holdings
 from batchyard.containers.ledger import MergerPort
@@ -88,6 +89,7 @@ class Service:
         self._fence = Fence(options.node, self._holdings, self._credentials)
         self._fence.witnesses = self._remembered.witnesses
         self._loop = asyncio.get_running_loop()
+        self._health = Health(options.node, options.commands, self._beat_now)
         self._started = int(time.time())
         self._settings: Settings | None = None
         self._fatal: ConfigurationError | None = None
@@ -131,6 +133,7 @@ class Service:
             self._tick()
             await self._stay_linked()
         finally:
+            self._health.kill()
             jobs = self._holdings.jobs
             idle = all(job.ended for job in jobs.values()) and self._spool.contents().keys() <= jobs.keys()
             self._holdings.pool.close(wait=idle)
@@ -266,7 +269,11 @@ class Service:
             self._report(orders.NodeFault(str(error)))  # its jobs still need it
         else:
             self._remember(configure=configure)
-        self._configured, self._last_heartbeat = True, -math.inf
+        self._configured = True
+        self._beat_now()
+
+    def _beat_now(self) -> None:
+        self._last_heartbeat = -math.inf
         self._tick()
 
     def _configure(self, configure: Configure) -> None:
@@ -305,6 +312,9 @@ class Service:
         has_profiles = self._holdings.ledger.any_left(job for job, _ in self._holdings.jobs)
         if has_profiles != self._had_profiles:
             self._had_profiles, self._last_heartbeat = has_profiles, -math.inf
+        if self._settings:
+            site = self._settings.configure
+            self._health.follow(site.health_check, site.cluster, busy=bool(self._holdings.jobs))
         # Timers are not exact, and a heartbeat that is a little early does no harm.
         if self._link and self._configured and now - self._last_heartbeat > timeouts.heartbeat - 0.5:
             self._last_heartbeat = now
@@ -312,7 +322,14 @@ class Service:
             free = _counter("/proc/meminfo", b"MemAvailable") >> 10
             self._link.send(
                 orders.Heartbeat(
-                    now, plugin, tuple(self._fence.witnesses), os.getloadavg()[0], free, has_profiles
+                    now,
+                    plugin,
+                    tuple(self._fence.witnesses),
+                    os.getloadavg()[0],
+                    free,
+                    has_profiles,
+                    checking=self._health.first_run_pending,
+                    health=self._health.finding,
                 )
             )
         self._fence.tick()

@@ -244,6 +244,35 @@ class Containers(Section, frozen=True):
     ] = ()
 
 
+class HealthCheck(Section, frozen=True):
+    """A program that each node runs from time to time."""
+
+    program: Annotated[
+        str,
+        Meta(
+            pattern=PATH_PATTERN, description="While it fails the node is drained, with its output as reason."
+        ),
+    ] = ""
+    interval_seconds: Annotated[
+        float, Meta(ge=0.1, le=604800, description="From the end of one run to the next.")
+    ] = 300
+    timeout_seconds: Annotated[
+        float, Meta(ge=0.1, le=86400, description="A run that takes longer is killed, and has failed.")
+    ] = 60
+    node_state: Annotated[
+        Literal["any", "idle", "allocated"], Meta(description="Run it only on nodes without jobs, or with.")
+    ] = "any"
+
+
+class Images(Section, frozen=True):
+    """How nodes run tasks in users' container images."""
+
+    plugin: Annotated[str, Meta(description="The task-launch plugin: `apptainer`, `none` or a site's.")] = (
+        "apptainer"
+    )
+    options: Annotated[dict[str, str], Meta(description="The plugin's own settings.")] = {}
+
+
 class Switch(Section, frozen=True):
     """How jobs get their share of the interconnect."""
 
@@ -348,6 +377,8 @@ class ClusterSpec(Section, frozen=True):
     enforcement: Enforcement = Enforcement()
     jobs: Jobs = Jobs()
     containers: Containers = Containers()
+    health_check: HealthCheck = HealthCheck()
+    images: Images = Images()
     switch: Switch = Switch()
     profiles: Profiles = Profiles()
     power: PowerSaving = PowerSaving()

@@ -6,6 +6,10 @@ import msgspec
 
 from batchyard.model.record import Record
 
+HEALTH_TAG = "health"
+OWN_TAG = "node"
+"""The tags of drains by a node's health check, and by its own scontrol."""
+
 
 class Address(Record, frozen=True):
     host: str
@@ -77,6 +81,15 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
     weight: int = 1
     sockets: int = 1
     tmp_disk: int = 0
+    health_problem: str = ""
+    """Why its last health check failed. It stands even while the node is drained for something else."""
+    health_checked: float = 0
+    image_problem: str = ""
+    """Why it cannot run users' images. Until it has said, it is taken to be able to."""
+
+    @property
+    def drained_itself(self) -> bool:
+        return self.drain_tag in (HEALTH_TAG, OWN_TAG)
 
     @property
     def usable(self) -> bool:

@@ -8,7 +8,7 @@ repeated without harm. A node keeps a job, and each ended step, in its spool unt
 from typing import Literal
 
 from batchyard.model.job import Job, JobState, Script, TailBytes
-from batchyard.model.manifest import Containers, NodeSet, Profiles, Switch, Timeouts
+from batchyard.model.manifest import Containers, HealthCheck, Images, NodeSet, Profiles, Switch, Timeouts
 from batchyard.model.node import Address
 from batchyard.model.record import Record
 from batchyard.model.step import Step, TaskLaunch, Usage
@@ -98,6 +98,13 @@ class Register(Message, frozen=True):
     service_started: int = 0
 
 
+class Finding(Record, frozen=True):
+    """The outcome of one run of a node's check."""
+
+    time: float
+    problem: str = ""
+
+
 class Heartbeat(Message, frozen=True):
     """Sent on being configured, and then every `timeouts.heartbeat`. A node takes jobs after its first."""
 
@@ -110,6 +117,10 @@ class Heartbeat(Message, frozen=True):
     free_memory: int = 0
     has_profiles: bool = False
     """Ended jobs have left profiles here for the merger."""
+    checking: bool = False
+    """The service's first checks are still running, so it should be given no job yet."""
+    health: Finding | None = None
+    image_problem: str = "its release of Batchyard is too old"
 
 
 class Received(Message, frozen=True):
@@ -151,6 +162,8 @@ class Configure(Message, frozen=True):
     switch: Switch
     timeouts: Timeouts
     profiles: Profiles = Profiles()
+    health_check: HealthCheck = HealthCheck()
+    images: Images = Images()
 
 
 class Witnesses(Message, frozen=True):

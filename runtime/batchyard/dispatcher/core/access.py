@@ -4,6 +4,7 @@ from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Job
+from batchyard.transport.requests import SetNodes
 from batchyard.transport.tls import Role
 
 
@@ -12,10 +13,16 @@ def check_speaker(state: State, call: Asked) -> None:
     uid, peer = call.caller.uid, call.peer
     if peer.role is Role.LOGIN and uid == 0:
         raise RequestError(ErrorCode.ACCESS_DENIED, "root may act only from an admin host")
-    if peer.role is Role.NODE:
+    if peer.role is Role.NODE and not is_own_node_request(call):
         owners = (state.jobs[job].owner.uid for job in state.occupants.get(peer.name, ()))
         if uid not in owners:
             raise RequestError(ErrorCode.ACCESS_DENIED, f"user {uid} has no job on {peer.name}")
+
+
+def is_own_node_request(call: Asked) -> bool:
+    """Root on a compute node, as a health check is, asking to change that node alone."""
+    own = isinstance(call.request, SetNodes) and call.request.nodes == (call.peer.name,)
+    return own and call.peer.role is Role.NODE and call.caller.uid == 0
 
 
 def is_administrator(state: State, call: Asked) -> bool:

@@ -7,7 +7,7 @@ them are linked here, and starts over whenever they are not.
 
 from collections.abc import Collection
 
-from batchyard.dispatcher.core import lifecycle, nodes, power
+from batchyard.dispatcher.core import health, lifecycle, nodes, power
 from batchyard.dispatcher.core.events import NodeSilent
 from batchyard.dispatcher.core.state import ANY_JOB, State
 from batchyard.model.node import Node, Power
@@ -59,6 +59,8 @@ def _follow_power(state: State, node: Node, seconds: float) -> None:
         state.changes.nodes[node.name] = node
     elif node.power is Power.SUSPENDING and seconds >= settings.suspend_timeout:
         power.switch_to(state, node, Power.ON if linked else Power.ASLEEP)
+        if not linked:  # nothing would wake it to pass its check
+            health.forget(state, node)
         if not linked and node.name not in state.elastic:
             power.switch_to(state, node, Power.RESUMING)
     elif node.power is Power.RESUMING and node.lost and seconds >= settings.resume_timeout:

@@ -12,6 +12,7 @@ from batchyard.dispatcher.core import (
     admission,
     deadlines,
     events,
+    health,
     job_requests,
     lifecycle,
     liveness,
@@ -73,7 +74,7 @@ _HANDLERS: dict[type[AnyRequest], tuple[Callable[[State, Asked, Any], object], _
     requests.Update: (updates.update, _Kind.ONCE),
     requests.CreateStep: (step_requests.create, _Kind.ONCE),
     requests.CancelStep: (step_requests.cancel, _Kind.ONCE),
-    requests.SetNodes: (nodes.set_nodes, _Kind.ONCE),
+    requests.SetNodes: (health.set_nodes, _Kind.ONCE),
 }
 
 

@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from batchyard.dispatcher.core import adoption, lifecycle, nodes, power, steps
+from batchyard.dispatcher.core import adoption, health, lifecycle, nodes, power, steps
 from batchyard.dispatcher.core.events import NodeSaid, Respond
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState
@@ -34,7 +34,8 @@ def _heartbeat(state: State, node: Node, beat: Heartbeat) -> None:
     node.load, node.free_memory, node.container_plugin = beat.load, beat.free_memory, beat.container_plugin
     node.has_profiles = beat.has_profiles
     state.known_witnesses[node.name] = beat.witnesses
-    if not node.responding:
+    health.on_finding(state, node, beat.health)
+    if not (node.responding or beat.checking):
         node.responding = True
         if node.power is not Power.SUSPENDING:
             power.switch_to(state, node, Power.ON)
@@ -77,15 +78,16 @@ def _step_ended(state: State, node: Node, job: Job | None, report: orders.StepEn
             lifecycle.script_ended(state, job, node.name, report, step.ended)
 
 
+def _is_replacement(node: Node, message: Register) -> bool:
+    """It has another spool."""
+    return message.incarnation.split("/")[0] != node.incarnation.split("/")[0]
+
+
 def _refusal(state: State, node: Node, message: Register) -> str | None:
     if message.epoch > state.epoch:
         return f"the node has obeyed epoch {message.epoch}, and this dispatcher's is {state.epoch}"
     # A reboot has ended the old jobs for certain. Behind another spool they may still be running.
-    if (
-        state.occupants[node.name]
-        and not node.lost
-        and message.incarnation.split("/")[0] != node.incarnation.split("/")[0]
-    ):
+    if state.occupants[node.name] and not node.lost and _is_replacement(node, message):
         state.replaced.add(node.name)
         return "the jobs of this node's predecessor are not yet fenced"
     return None
@@ -107,6 +109,8 @@ def _register(state: State, node: Node, event: NodeSaid, message: Register) -> N
     state.send((node.name,), orders.Witnesses(state.witnesses))
     # A lost node holds only jobs that were given to it while it slept.
     rebooted = message.incarnation != node.incarnation and not (node.lost or node.restored)
+    if _is_replacement(node, message):
+        health.forget(state, node)
     _describe(state, node, message)
     if node.restored:
         for each in message.jobs:

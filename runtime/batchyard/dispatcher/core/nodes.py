@@ -9,7 +9,7 @@ from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import JobState, Reason
 from batchyard.model.manifest import BatchCluster, NodeSet
-from batchyard.model.node import Node, Power
+from batchyard.model.node import HEALTH_TAG, Node, Power
 from batchyard.plugins.sched.pool import Pool
 from batchyard.store.records import NodeEvent
 from batchyard.transport import requests
@@ -43,12 +43,27 @@ def set_reason(state: State, node: Node, reason: str, user: str = "batchyard") -
     node.reason_user, node.reason_time = (user, int(state.now)) if reason else ("", 0)
 
 
+def drain_under(state: State, node: Node, tag: str, reason: str) -> None:
+    """A program's drain. With no tag it is undone."""
+    node.drain, node.drain_tag = bool(tag), tag
+    if not node.down:
+        set_reason(state, node, reason, tag)
+    changed(state, node)
+
+
 def configure_order(state: State, node: Node) -> Configure:
     spec = state.manifest.spec
     retired = NodeSet(node.node_set, node.cpus, f"{node.memory}Mi", gpus=node.gpus)
     node_set = next((each for each in spec.node_sets if each.name == node.node_set), retired)
     return Configure(
-        state.manifest.metadata.name, node_set, spec.containers, spec.switch, spec.timeouts, spec.profiles
+        state.manifest.metadata.name,
+        node_set,
+        spec.containers,
+        spec.switch,
+        spec.timeouts,
+        spec.profiles,
+        spec.health_check,
+        spec.images,
     )
 
 
@@ -164,6 +179,11 @@ def set_nodes(state: State, call: Asked, request: requests.SetNodes) -> Done:
     if wanted == "resume" and not any(node.drain or node.down or node.lost for node in nodes):
         raise RequestError(ErrorCode.INVALID_NODE_STATE, "no such node is drained or down")
     for node in nodes:
+        # NHC repeats the reason of a drain that it finds.
+        if wanted == "drain" and node.drained_itself and request.reason == node.reason:
+            continue
+        if wanted in ("resume", "undrain"):
+            node.health_problem = ""
         node.drain = wanted == "drain" or (node.drain and wanted in ("down", None))
         node.drain_tag = ""
         node.down = wanted == "down" or (node.down and wanted != "resume")
@@ -182,11 +202,12 @@ def _set_tagged(state: State, nodes: list[Node], request: requests.SetNodes) -> 
         raise RequestError(ErrorCode.INVALID_REQUEST, "a tag goes only with drain and undrain")
     drain = request.state == "drain"
     for node in nodes:
-        if (drain and not node.drain) or (node.drain and node.drain_tag == request.tag):
-            node.drain, node.drain_tag = drain, request.tag if drain else ""
-            if not node.down:
-                set_reason(state, node, request.reason if drain else "", request.tag)
-            changed(state, node)
+        own = node.drain and node.drain_tag == request.tag
+        # An update may be what mends a sick node, so a failing check does not hold it up.
+        if drain and (own or not node.drain or node.drained_itself):
+            drain_under(state, node, request.tag, request.reason)
+        elif own:
+            drain_under(state, node, node.health_problem and HEALTH_TAG, node.health_problem)
     return Done()
 
 

@@ -1,0 +1,55 @@
+"""Drains that a node brings on itself, by failing its health check or by running scontrol as root.
+
+Each kind is undone only by what made it, or by an administrator, and neither passes to a new machine.
+"""
+
+from batchyard.dispatcher.core import nodes
+from batchyard.dispatcher.core.access import is_own_node_request
+from batchyard.dispatcher.core.events import Asked
+from batchyard.dispatcher.core.state import State
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.node import HEALTH_TAG, OWN_TAG, Node
+from batchyard.transport.orders import Finding
+from batchyard.transport.requests import Done, SetNodes
+
+
+def on_finding(state: State, node: Node, finding: Finding | None) -> None:
+    """Each run counts once, so an administrator's resume holds until the next."""
+    if not state.manifest.spec.health_check.program:
+        node.health_problem = ""
+    elif finding and finding.time != node.health_checked:
+        node.health_checked = finding.time
+        if finding.problem != node.health_problem:
+            node.health_problem = finding.problem
+            state.changes.nodes[node.name] = node
+    problem = node.health_problem
+    if node.drain_tag == HEALTH_TAG:
+        if not problem or not (node.down or problem == node.reason):
+            nodes.drain_under(state, node, problem and HEALTH_TAG, problem)
+    elif problem and not node.drain:
+        nodes.drain_under(state, node, HEALTH_TAG, problem)
+
+
+def forget(state: State, node: Node) -> None:
+    """Whatever has the node's name from now on is another machine, or starts afresh."""
+    node.health_problem, node.health_checked = "", 0
+    if node.drained_itself:
+        nodes.drain_under(state, node, "", "")
+
+
+def set_nodes(state: State, call: Asked, request: SetNodes) -> Done:
+    if not is_own_node_request(call):
+        return nodes.set_nodes(state, call, request)
+    node = state.nodes.get(call.peer.name)
+    if node is None or request.state in ("down", None) or (request.state == "drain" and not request.reason):
+        raise RequestError(ErrorCode.ACCESS_DENIED, "a node may only drain itself, with a reason, and resume")
+    if request.state == "drain":
+        if node.drained_itself or not node.drain:
+            same = node.drain and request.reason == node.reason
+            nodes.drain_under(state, node, node.drain_tag if same else OWN_TAG, request.reason)
+    elif node.drained_itself:
+        node.health_problem = ""
+        nodes.drain_under(state, node, "", "")
+    elif node.drain or node.down:
+        raise RequestError(ErrorCode.ACCESS_DENIED, "a node may undo only the drains that it made")
+    return Done()
