@@ -40,7 +40,7 @@ def unit_weights(weights: Mapping[str, float | str]) -> dict[str, float]:
 
 
 class Weights(Section, frozen=True):
-    """A job's priority is the sum of these, each times a factor from 0 to 1. With none, the oldest goes first."""
+    """A priority is the sum of these, each times a factor from 0 to 1. With none, the oldest goes first."""
 
     age: Annotated[int, Meta(ge=0, le=MAX_NUMBER, description="Time spent eligible, up to `maxAge`.")] = 0
     fair_share: Annotated[
