@@ -73,11 +73,14 @@ class HeldJob:
 
     def update(self, job: Job) -> None:
         before, self.record = self.record.job, replace(self.record, job=job)
-        if (job.allocation, job.switch_data) != (before.allocation, before.switch_data):
+        turned = job.state is not before.state
+        if turned or (job.allocation, job.switch_data) != (before.allocation, before.switch_data):
             try:
                 self.node.spool.update_job(self.record)
             except OSError as error:
                 log.warning("cannot update the record of job %d: %s", job.id, error)
+        for step in self.steps.values() if turned else ():
+            step.follow_suspension()
         if self._ready and job.configuring:
             self.node.report(JobReady(*self.key))
 

@@ -7,7 +7,18 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from batchyard.containers.pool import Shepherd
-from batchyard.containers.protocol import HOOKS, Declined, Deliver, Ended, FromShepherd, Hello, Launch, Stop
+from batchyard.containers.protocol import (
+    HOOKS,
+    Declined,
+    Deliver,
+    Ended,
+    FromShepherd,
+    Hello,
+    Launch,
+    Pause,
+    Stop,
+)
+from batchyard.model.job import JobState
 from batchyard.model.step import Step
 from batchyard.transport.orders import NodeFault, StepEnded, TaskFailed
 from batchyard.transport.streams import FromPort
@@ -78,6 +89,13 @@ class HeldStep:
         if self.waiting or isinstance(order, Stop):
             self._orders.append(order)
 
+    def follow_suspension(self) -> None:
+        record = self._job.record
+        suspended = record.job.state is JobState.SUSPENDED
+        if self.shepherd and self.key[2] not in HOOKS:
+            plain = Deliver(signal.SIGSTOP if suspended else signal.SIGCONT, f"pause-{time.time_ns()}")
+            self.shepherd.send(Pause(suspended) if record.pausable else plain)
+
     def heard(self, message: FromShepherd) -> None:
         match message:
             case Ended():
@@ -102,6 +120,8 @@ class HeldStep:
 
     def _bind(self, shepherd: Shepherd) -> None:
         self.shepherd, shepherd.holder = shepherd, self
+        if self._job.record.job.suspended_at:  # the last service may have died before it could say
+            self.follow_suspension()
         for order in self._orders:
             shepherd.send(order)
         self._node.on_step_changed(self)

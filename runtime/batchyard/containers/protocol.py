@@ -49,6 +49,8 @@ class JobRecord(Record, frozen=True):
     """The job's, or None on a node that has none."""
     prolog: str = ""
     epilog: str = ""
+    pausable: bool = False
+    """False where a release whose shepherds know no Pause began the job."""
 
 
 class Claim(Record, frozen=True):
@@ -102,6 +104,12 @@ class Deliver(Message, frozen=True):
     shell_only: bool = False
 
 
+class Pause(Message, frozen=True):
+    """The job is suspended, or no longer is. Its tasks run only with a lease too."""
+
+    suspended: bool
+
+
 class Renewed(Message, frozen=True):
     """The lease ran out and has been renewed. It follows any stale Stop, which reading a file could not."""
 
@@ -125,5 +133,5 @@ class Declined(Message, frozen=True):
     """Another shepherd has claimed the step."""
 
 
-ToShepherd = Launch | Stop | Deliver | Renewed | streams.ToPort
+ToShepherd = Launch | Stop | Pause | Deliver | Renewed | streams.ToPort
 FromShepherd = Hello | Ended | Declined | TaskFailed | NodeFault | streams.FromPort

@@ -203,6 +203,7 @@ class Service:
                 system.machine,
                 _counter("/proc/stat", b"btime"),
                 self._started,
+                suspends=True,
             )
         )
         return self

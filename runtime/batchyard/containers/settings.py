@@ -155,4 +155,5 @@ class Settings:
             share.gpus if node_set.gpus else None,
             containers.prolog,
             containers.epilog,
+            pausable=True,
         )

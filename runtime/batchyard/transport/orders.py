@@ -96,6 +96,8 @@ class Register(Message, frozen=True):
     architecture: str = ""
     booted: int = 0
     service_started: int = 0
+    suspends: bool = False
+    """Its release knows the states SUSPENDED and PREEMPTED."""
 
 
 class Finding(Record, frozen=True):
@@ -177,7 +179,9 @@ class Witnesses(Message, frozen=True):
 
 
 class StartJob(Message, frozen=True):
-    """Makes the job's container and runs the prolog. A repeat only updates the record."""
+    """Makes the job's container and runs the prolog. A repeat updates the record, and so suspends
+    or resumes the job as its state says.
+    """
 
     job: Job
 

@@ -1,4 +1,4 @@
-"""A step's processes: signals, the lease's freeze, the memory limit and sampling."""
+"""A step's processes: signals, suspension, the lease's freeze, the memory limit and sampling."""
 
 import os
 import signal
@@ -29,8 +29,14 @@ class Flock:
         self.helpers: set[int] = set()
         """Children that work for the step, and are no part of it."""
         self.frozen = False
+        """For lack of a lease."""
+        self._suspended = False
         self.out_of_memory = False
         self._check_lease()
+
+    @property
+    def halted(self) -> bool:
+        return self.frozen or self._suspended
 
     def watch(self, container: StepContainer) -> None:
         self.container = container
@@ -44,7 +50,7 @@ class Flock:
             self._tools.call(container.close)
 
     def signal(self, number: int, tasks_only: bool = False) -> None:
-        if self.frozen:  # SIGCONT must not undo the freeze
+        if self.halted:  # SIGCONT must not undo the freeze
             self._held_signals.append((number, tasks_only))
         elif self.container:
             # A task that was forked a moment ago may not have entered the container yet.
@@ -75,12 +81,20 @@ class Flock:
     def renewed(self) -> None:
         if self.frozen and time.monotonic() < self._host.spool.lease():
             self.frozen = False
-            if self.container:
-                self._tools.call(self.container.thaw)
-            held, self._held_signals = self._held_signals, []
-            for number, tasks_only in held:
-                self.signal(number, tasks_only)
+            self._follow()
             self._check_lease()
+
+    def suspend(self, suspended: bool) -> None:
+        if suspended != self._suspended:
+            self._suspended = suspended
+            self._follow()
+
+    def _follow(self) -> None:
+        if self.container:
+            self._tools.call(self.container.freeze if self.halted else self.container.thaw)
+        held, self._held_signals = self._held_signals, []
+        for number, tasks_only in held:
+            self.signal(number, tasks_only)
 
     @staticmethod
     def _signal_each(children: set[int], number: int) -> None:
@@ -96,8 +110,7 @@ class Flock:
             self._host.loop.later(min(left, 1), self._check_lease)
             return
         self.frozen = True
-        if self.container:
-            self._tools.call(self.container.freeze)
+        self._follow()
 
     def _check(self) -> None:
         self.check_memory()

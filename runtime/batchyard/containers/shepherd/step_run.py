@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
-from batchyard.containers.protocol import Deliver, Ended, Launch, Renewed, Stop, ToShepherd
+from batchyard.containers.protocol import Deliver, Ended, Launch, Pause, Renewed, Stop, ToShepherd
 from batchyard.containers.shepherd import notices
 from batchyard.containers.shepherd.children import Exit, LaunchError
 from batchyard.containers.shepherd.flock import Flock
@@ -107,7 +107,7 @@ class StepRun(Run):
         return Ended(report, self._fault, unstarted)
 
     def _may_start(self) -> bool:
-        self.loop.until(lambda: not self._flock.frozen or self._stop)
+        self.loop.until(lambda: not self._flock.halted or self._stop)
         return not self._stop
 
     def _start(self) -> None:
@@ -236,6 +236,9 @@ class StepRun(Run):
     def received(self, message: ToShepherd) -> None:
         if isinstance(message, Stop):
             self._on_stop(message)
+        elif isinstance(message, Pause):
+            if not self._stop:
+                self._flock.suspend(message.suspended)
         elif isinstance(message, Renewed):
             if not (self._stop and self._stop.stale):
                 self._flock.renewed()
@@ -278,6 +281,7 @@ class StepRun(Run):
         self._notice_writer = 0
         self.loop.cancel(self._terminate)
         if not self._stop.at_once:
+            self._flock.suspend(False)
             self._flock.signal(signal.SIGCONT)
             self._flock.signal(signal.SIGTERM)
         self.loop.later(0 if self._stop.at_once else self.launch.timeouts.kill_wait, self._begin_killing)
