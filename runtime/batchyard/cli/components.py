@@ -2,6 +2,7 @@
 
 import os
 import pwd
+from functools import cache
 
 from batchyard.cli.folder import ClusterFolder
 from batchyard.cli.processes import DISPATCHER, GATEWAY, PROFILES, ROLLUP, module_command
@@ -86,6 +87,7 @@ def _merger_command(folder: ClusterFolder, manifest: BatchCluster) -> list[str]:
     )
 
 
+@cache  # the supervisor must not wait for the directory at each restart
 def _gateway_user() -> str:
     try:
         return pwd.getpwnam("batchyard").pw_name

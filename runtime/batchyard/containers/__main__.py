@@ -5,6 +5,7 @@ import os
 import resource
 import sys
 
+from batchyard.containers.guest_books import BOOKS
 from batchyard.containers.service import serve
 from batchyard.containers.settings import Options
 from batchyard.containers.shepherd.output import keep_freed_buffers
@@ -28,6 +29,7 @@ def main() -> int:
     parser.add_argument("--advertise", metavar="HOST", help="where other hosts reach this one")
     parser.add_argument("--cpus", type=_cpus, metavar="0,1,2|none", help="the host CPUs that are the node's")
     parser.add_argument("--commands", type=os.path.abspath, help="the folder of sbatch, srun and the rest")
+    parser.add_argument("--guests", choices=BOOKS, help="where to name the users whom the host does not know")
     given = parser.parse_args()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -13,6 +13,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from batchyard.containers import scratch
+from batchyard.containers.guests import Guests
 from batchyard.containers.held_step import HeldStep
 from batchyard.containers.ledger import Ledger
 from batchyard.containers.pool import Pool
@@ -34,6 +35,7 @@ class Node(Protocol):
     pool: Pool
     sweeper: scratch.Sweeper
     settings: Settings
+    guests: Guests | None
 
     def report(self, report: Report) -> None: ...
 
@@ -56,6 +58,10 @@ class HeldJob:
         self._purged = False
         self._busy = True
         """Something is under way that calls `_advance` when it is done."""
+
+    @property
+    def takes_logins(self) -> bool:
+        return self._ready and not self._stop and self.record.job.state is not JobState.SUSPENDED
 
     def start(self) -> None:
         self._set_up(restored=False)
@@ -185,7 +191,7 @@ class HeldJob:
         if self._busy or self.ended:
             return
         if not self._stop:
-            if not self._ready and self._hook_is_done(PROLOG, self.record.prolog):
+            if not self._ready and self._owner_is_named() and self._hook_is_done(PROLOG, self.record.prolog):
                 self._become_ready()
         elif not all(step.ended for step in self.steps.values()):
             return
@@ -195,6 +201,9 @@ class HeldJob:
         elif self._hook_is_done(EPILOG, self.record.epilog):
             self._busy = True
             self.node.sweeper.remove(self.record.tmpdir, self._finish)
+
+    def _owner_is_named(self) -> bool:
+        return not self.node.guests or self.node.guests.is_settled(self.record.job.owner, self._advance)
 
     def _hook_is_done(self, number: int, path: str) -> bool:
         if path and number not in self.steps:

@@ -14,6 +14,7 @@ from batchyard.containers.protocol import (
     Ended,
     FromShepherd,
     Hello,
+    Joined,
     Launch,
     Pause,
     Stop,
@@ -49,6 +50,8 @@ class HeldStep:
         """By channel. None tells one that the step has ended, or has another shepherd."""
         self.attachment = 0
         """The channel of its srun."""
+        self.joining: dict[int, Callable[[Joined], None]] = {}
+        """By the pid of each login that waits to be taken in."""
 
     def start(self) -> None:
         assert self._launch
@@ -109,6 +112,9 @@ class HeldStep:
                 self._node.report(message)
             case NodeFault():
                 self._job.fault(message.reason)
+            case Joined():
+                if answer := self.joining.pop(message.pid, None):
+                    answer(message)
             case Hello():
                 pass
             case _ if listener := self.listeners.get(message.channel):

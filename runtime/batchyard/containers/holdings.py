@@ -6,6 +6,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 
+from batchyard.containers.guests import Guests
 from batchyard.containers.held_job import HeldJob
 from batchyard.containers.held_step import HeldStep
 from batchyard.containers.ledger import Ledger
@@ -35,6 +36,7 @@ class Holdings:
         self.pool = Pool(spool)
         self.ledger = Ledger(spool)
         self.sweeper = Sweeper()
+        self.guests: Guests | None = None
         self.jobs: dict[tuple[int, int], HeldJob] = {}
         self.watchers: dict[StepKey, list[Callable[[], None]]] = {}
         """Each is called once, when its step gets a shepherd or can no longer get one."""
@@ -83,6 +85,8 @@ class Holdings:
 
     def tick(self) -> None:
         self.pool.dismiss_idle()
+        if self.guests:
+            self.guests.tick(job.record.job.owner.uid for job in self.jobs.values())
         overdue = [
             key for key, since in self._unsynced.items() if time.monotonic() - since > _UNSYNCED_SECONDS
         ]

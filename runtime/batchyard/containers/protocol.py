@@ -114,6 +114,19 @@ class Renewed(Message, frozen=True):
     """The lease ran out and has been renewed. It follows any stale Stop, which reading a file could not."""
 
 
+class Join(Message, frozen=True):
+    """For an extern step: take this process in."""
+
+    pid: int
+    started: int
+
+
+class Joined(Message, frozen=True):
+    pid: int
+    problem: str = ""
+    environment: dict[bytes, bytes] = {}
+
+
 class Hello(Message, frozen=True):
     """Answers a new service, once all that the last one sent has been acted on."""
 
@@ -133,5 +146,5 @@ class Declined(Message, frozen=True):
     """Another shepherd has claimed the step."""
 
 
-ToShepherd = Launch | Stop | Pause | Deliver | Renewed | streams.ToPort
-FromShepherd = Hello | Ended | Declined | TaskFailed | NodeFault | streams.FromPort
+ToShepherd = Launch | Join | Stop | Pause | Deliver | Renewed | streams.ToPort
+FromShepherd = Hello | Joined | Ended | Declined | TaskFailed | NodeFault | streams.FromPort

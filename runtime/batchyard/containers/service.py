@@ -14,8 +14,11 @@ from msgspec.structs import replace
 
 from batchyard.containers.checkup import Health
 from batchyard.containers.fence import Fence
+from batchyard.containers.guest_books import BOOKS
+from batchyard.containers.guests import Guests
 from batchyard.containers.holdings import Holdings
 from batchyard.containers.ledger import MergerPort
+from batchyard.containers.logins import Logins
 from batchyard.containers.port import Port
 from batchyard.containers.protocol import VERSION
 from batchyard.containers.settings import Options, Remembered, Settings, prepare, release_plugins
@@ -86,6 +89,9 @@ class Service:
         _lock(self._spool)
         self._remembered = _recall(self._spool)
         self._holdings = Holdings(self._spool, self._report)
+        if options.guests:
+            self._holdings.guests = Guests(self._spool, BOOKS[options.guests])
+        self._logins = Logins(self._holdings)
         self._fence = Fence(options.node, self._holdings, self._credentials)
         self._fence.witnesses = self._remembered.witnesses
         self._loop = asyncio.get_running_loop()
@@ -130,6 +136,7 @@ class Service:
         try:
             await self._holdings.restore()
             await self._listen()
+            await self._logins.listen()
             self._tick()
             await self._stay_linked()
         finally:
@@ -335,6 +342,7 @@ class Service:
             )
         self._fence.tick()
         self._holdings.tick()
+        self._logins.tick()
 
     def _drop_link(self, why: str) -> None:
         self._complain(why)

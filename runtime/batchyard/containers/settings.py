@@ -37,6 +37,7 @@ class Options(Record, frozen=True):
     cpus: tuple[int, ...] | None = None
     commands: str | None = None
     metrics: Address | None = None
+    guests: str | None = None
 
 
 class Remembered(Record, frozen=True):

@@ -3,7 +3,9 @@
     settings, lease, lock         the node's own state
     jobs/JOB.ATTEMPT              a JobRecord
     jobs/JOB.ATTEMPT.STEP         a Claim, and then an Ended
-    scripts/JOB.ATTEMPT           the batch script, the only thing here that its user can read
+    scripts/JOB.ATTEMPT           the batch script, which its user can read
+    logins.sock, logins/UID       where sshd asks about a login, and the job's variables for its shell
+    guests                        the users to whom the node has lent a name
     shepherds/NAME                each shepherd's socket
     profiles/JOB_STEP_NODE        a profile that the merger has not yet taken
     plugins/NAME/                 a container plugin's own
@@ -69,11 +71,13 @@ class Spool:
         except FileNotFoundError:
             return None
 
-    def save(self, name: str, data: bytes, *, durable: bool = True) -> None:
+    def save(self, name: str, data: bytes, *, durable: bool = True, reader: Identity | None = None) -> None:
         draft = f"{self.path}/draft"
         _remove(draft, None)
         descriptor = _create(draft, data, None)
         try:
+            if reader and reader.uid != os.geteuid():
+                os.fchown(descriptor, reader.uid, reader.gid)
             if durable:
                 os.fsync(descriptor)
         finally:

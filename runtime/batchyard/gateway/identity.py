@@ -1,22 +1,21 @@
 """Who is at the other end of a Unix socket, and what the directory calls them."""
 
-import asyncio
 import ctypes
 import errno
 import grp
 import os
 import pwd
 import socket
-import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.process import Identity
+from batchyard.transport.nss import Lookups
 
 _SO_PEERGROUPS = 59
-_FRESH_SECONDS = 60
-_MAX_CACHED = 20_000
+NEEDED_SECONDS = 30
+_WANTED_SECONDS = 2
 _MAX_ID = 2**32 - 2
 # Not socket.getsockopt, whose buffer holds only 256 groups.
 _getsockopt = ctypes.CDLL(None, use_errno=True).getsockopt
@@ -39,50 +38,43 @@ def peer_credentials(descriptor: int) -> tuple[int, int, tuple[int, ...]]:
 
 
 class Directory:
-    """Users and groups. NSS may hang, so it is asked in threads, once for each name at a time."""
+    """Users and groups. A look-up that hangs holds up only the commands that need its answer."""
 
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(32, "directory")
-        self._cache: dict[object, tuple[float, asyncio.Future[Any]]] = {}
+        self._lookups = Lookups()
 
     async def identity(self, uid: int, gid: int, groups: tuple[int, ...]) -> Identity:
-        user, group = await self._ask(pwd.getpwuid, uid), await self._ask(grp.getgrgid, gid)
-        return Identity(uid, gid, user[0] if user else str(uid), group[0] if group else str(gid), groups)
+        # Jobs are accounted by the user's name, so that one is worth waiting for.
+        user = await self._need(pwd.getpwuid, uid, uid)
+        group = await self._want(grp.getgrgid, gid, uid)
+        name, home, shell = (user.pw_name, user.pw_dir, user.pw_shell) if user else (str(uid), "", "")
+        return Identity(uid, gid, name, group.gr_name if group else str(gid), groups, home, shell)
 
-    async def user_id(self, name: str) -> int | None:
-        return await self._id(pwd.getpwnam, name)
+    async def user_id(self, name: str, asker: int) -> int | None:
+        return await self._id(pwd.getpwnam, name, asker)
 
-    async def group_id(self, name: str) -> int | None:
-        return await self._id(grp.getgrnam, name)
+    async def group_id(self, name: str, asker: int) -> int | None:
+        return await self._id(grp.getgrnam, name, asker)
 
-    async def full_name(self, name: str) -> str:
-        user = await self._ask(pwd.getpwnam, name)
+    async def full_name(self, name: str, asker: int) -> str:
+        user = await self._want(pwd.getpwnam, name, asker)
         return str(user.pw_gecos).partition(",")[0] if user else ""
 
-    async def shell(self, uid: int) -> str:
-        user = await self._ask(pwd.getpwuid, uid)
-        return (user and user.pw_shell) or "/bin/sh"
-
-    async def _id(self, lookup: Callable[[str], Any], name: str) -> int | None:
-        if entry := await self._ask(lookup, name):
-            return int(entry[2])
+    async def _id(self, lookup: Callable[[str], Any], name: str, asker: int) -> int | None:
         numeric = name.isascii() and name.isdigit() and len(name) <= 10 and int(name) <= _MAX_ID
+        if entry := await (self._want if numeric else self._need)(lookup, name, asker):
+            return int(entry[2])
         return int(name) if numeric else None
 
-    async def _ask(self, lookup: Callable[[Any], Any], key: int | str) -> Any:
-        asked, entry = self._cache.get((lookup, key), (0.0, None))
-        now = time.monotonic()
-        # A miss is not kept, so that a user who has just been added is known at once.
-        if entry is None or (entry.done() and (now - asked > _FRESH_SECONDS or not entry.result())):
-            if len(self._cache) >= _MAX_CACHED:
-                self._cache.clear()
-            entry = asyncio.get_running_loop().run_in_executor(self._threads, _find, lookup, key)
-            self._cache[lookup, key] = now, entry
-        return await asyncio.shield(entry)
+    async def _need(self, lookup: Callable[[Any], Any], key: int | str, asker: int) -> Any:
+        try:
+            return await self._lookups.ask(lookup, key, asker, NEEDED_SECONDS)
+        except TimeoutError:
+            problem = f"this host's directory of users does not answer about {key!r}; try again later"
+            raise RequestError(ErrorCode.DIRECTORY_SILENT, problem) from None
 
-
-def _find(lookup: Callable[[Any], Any], key: int | str) -> Any:
-    try:
-        return lookup(key)
-    except (KeyError, ValueError):
-        return None
+    async def _want(self, lookup: Callable[[Any], Any], key: int | str, asker: int) -> Any:
+        try:
+            return await self._lookups.ask(lookup, key, asker, _WANTED_SECONDS)
+        except TimeoutError:
+            return None

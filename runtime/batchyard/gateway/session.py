@@ -155,13 +155,13 @@ class CommandSession:
         await self._connection.ask(thin.WRITE_FILE, _path(path), mode, data)
 
     async def user_id(self, name: str) -> int | None:
-        return await self._services.directory.user_id(name)
+        return await self._services.directory.user_id(name, self.identity.uid)
 
     async def group_id(self, name: str) -> int | None:
-        return await self._services.directory.group_id(name)
+        return await self._services.directory.group_id(name, self.identity.uid)
 
     async def full_name(self, user: str) -> str:
-        return await self._services.directory.full_name(user)
+        return await self._services.directory.full_name(user, self.identity.uid)
 
     async def host_address(self) -> str:
         if not self._services.upstream.local_host:
@@ -169,7 +169,7 @@ class CommandSession:
         return self._services.upstream.local_host
 
     async def login_shell(self) -> str:
-        return await self._services.directory.shell(self.identity.uid)
+        return self.identity.shell or "/bin/sh"
 
     async def measure(self, grant: StepGrant) -> dict[str, tuple[Usage, tuple[int, ...]]]:
         return await self._services.nodes.measure(grant)

@@ -9,6 +9,7 @@ class ErrorCode(StrEnum):
     ACCESS_DENIED = auto()
     UNREACHABLE = auto()
     STORE_FAILED = auto()
+    DIRECTORY_SILENT = auto()
     QUEUE_FULL = auto()
     INVALID_MANIFEST = auto()
     INVALID_PARTITION = auto()

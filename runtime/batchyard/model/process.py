@@ -11,6 +11,9 @@ class Identity(Record, frozen=True):
     user: str
     group: str
     groups: tuple[int, ...] = ()
+    home: str = ""
+    shell: str = ""
+    """These two are for a node that does not know the user."""
 
 
 class Inheritance(Record, frozen=True):

@@ -4,14 +4,16 @@ from typing import Literal
 
 import msgspec
 
-from batchyard.model.job import JobState
+from batchyard.model.job import Job, JobState
 from batchyard.model.process import Inheritance, Streams
 from batchyard.model.profile import Profiling
 from batchyard.model.record import Count, Positive, Record, Text
-from batchyard.model.resources import Resources
+from batchyard.model.resources import Resources, Share
 
 BATCH_STEP = -5
 """The batch script's step number, as in Slurm's accounting."""
+EXTERN_STEP = -4
+"""The step that holds a job's ssh logins."""
 
 
 class StepSpec(Record, frozen=True):
@@ -163,7 +165,14 @@ class Step(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def step_name(step: int) -> str:
-    return "batch" if step == BATCH_STEP else str(step)
+    return "batch" if step == BATCH_STEP else "extern" if step == EXTERN_STEP else str(step)
+
+
+def extern_step(job: Job, share: Share, started: int, rank: int = 0) -> Step:
+    """On one node, where it has all that the job has and keeps none of it from other steps."""
+    spec = StepSpec("extern", overlap=True, no_kill=True)
+    part = StepShare(share.node, (rank,), share.cpus, share.memory, share.gpus)
+    return Step(job.id, job.attempt, EXTERN_STEP, spec, (part,), started)
 
 
 def worst_status(*statuses: int) -> int:

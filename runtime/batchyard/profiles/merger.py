@@ -16,6 +16,7 @@ import msgspec
 from batchyard.hdf5.folder import NodeFile
 from batchyard.model.process import Identity
 from batchyard.profiles.errand import Errand, Result
+from batchyard.transport import nss
 from batchyard.transport.monitor import Measure
 from batchyard.transport.user_folder import UserFolder
 
@@ -27,16 +28,13 @@ _MERGE_SECONDS = 3600
 _RETRY_SECONDS = 600
 _COARSE_CLOCK_SECONDS = 2
 _STALL_SECONDS = 600
+_DIRECTORY_SECONDS = 2
 _NO_GROUP = 65534
 
 
-def _identity(name: str, found: os.stat_result) -> Identity:
-    try:
-        user = pwd.getpwuid(found.st_uid)
-    except KeyError:
-        # Not the folder's group, which its owner need not belong to.
-        return Identity(found.st_uid, _NO_GROUP, name, "")
-    return Identity(user.pw_uid, user.pw_gid, name, "", tuple(os.getgrouplist(user.pw_name, user.pw_gid)))
+def _groups(uid: int) -> tuple[int, tuple[int, ...]]:
+    user = pwd.getpwuid(uid)
+    return user.pw_gid, nss.groups_of(user.pw_name, user.pw_gid)
 
 
 class Merger:
@@ -51,6 +49,7 @@ class Merger:
         """The time of change of each folder that was last seen to hold nothing to merge."""
         self._failures: dict[tuple[str, int], tuple[object, float]] = {}
         self._complaint = ""
+        self._lookups = nss.Lookups()
 
     def alive(self) -> bool:
         return time.monotonic() - self._turned < _STALL_SECONDS
@@ -81,7 +80,12 @@ class Merger:
     async def _scan(self) -> dict[UserFolder, dict[int, Files]]:
         """Each job's unmerged files. A folder is listed, as its owner, only if it may have some."""
         found = {}
-        for folder, changed in await asyncio.to_thread(self._changed_folders):
+        changes = await asyncio.to_thread(self._changed_folders)
+        folders = await asyncio.gather(*(self._as_owner(path, stat.st_uid) for path, stat in changes))
+        for folder, (_, stat) in zip(folders, changes, strict=True):
+            if folder is None:
+                continue
+            changed = stat.st_mtime_ns
             jobs: dict[int, Files] = {}
             try:
                 for name, version in (await folder.listing()).items():
@@ -95,7 +99,17 @@ class Merger:
                 self._settled[folder.path] = changed
         return found
 
-    def _changed_folders(self) -> list[tuple[UserFolder, int]]:
+    async def _as_owner(self, path: str, uid: int) -> UserFolder | None:
+        """None while the directory does not answer about its owner."""
+        try:
+            known = await self._lookups.ask(_groups, uid, uid, _DIRECTORY_SECONDS)
+        except TimeoutError:
+            return None
+        # Not the folder's group, which its owner need not belong to.
+        gid, groups = known or (_NO_GROUP, ())
+        return UserFolder(path, Identity(uid, gid, os.path.basename(path), "", groups))
+
+    def _changed_folders(self) -> list[tuple[str, os.stat_result]]:
         changed = []
         with suppress(FileNotFoundError), os.scandir(self.folder) as entries:
             for entry in entries:
@@ -107,9 +121,7 @@ class Merger:
                         os.geteuid() in (0, found.st_uid)
                         and self._settled.get(entry.path) != found.st_mtime_ns
                     ):
-                        changed.append(
-                            (UserFolder(entry.path, _identity(entry.name, found)), found.st_mtime_ns)
-                        )
+                        changed.append((entry.path, found))
         return changed
 
     def _is_due(self, folder: str, job: int, state: object) -> bool:

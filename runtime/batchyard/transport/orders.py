@@ -50,6 +50,13 @@ class TaskFailed(Message, frozen=True):
     """The others get SIGKILL without SIGTERM first."""
 
 
+class LoginBegan(Message, frozen=True):
+    """The job's extern step has begun here. On registering, the step's being held says so."""
+
+    job: int
+    attempt: int
+
+
 class JobEnded(Message, frozen=True):
     """No process of the job is left here, and its epilog has run. It follows all its steps' ends.
 
@@ -68,7 +75,7 @@ class NodeFault(Message, frozen=True):
     reason: str
 
 
-Report = JobReady | StepEnded | TaskFailed | JobEnded | NodeFault
+Report = JobReady | LoginBegan | StepEnded | TaskFailed | JobEnded | NodeFault
 
 
 class HeldJob(Record, frozen=True):

@@ -44,10 +44,13 @@ class Meter:
             Peaks(rss, 0, read, written, used.ru_majflt)
         )
 
+    def processes(self) -> list[procfs.Status]:
+        return procfs.descendants(os.getpid())
+
     def sample(self, tasks: dict[int, int], helpers: set[int]) -> list[procfs.Status]:
         """`tasks` gives each task's rank by pid. Returns the step's living processes."""
         ranks, totals, living = dict(tasks), dict[int, Peaks](), []
-        for process in procfs.descendants(os.getpid()):
+        for process in self.processes():
             if process.pid in helpers:
                 continue
             living.append(process)

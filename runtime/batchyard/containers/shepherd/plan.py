@@ -18,6 +18,7 @@ from batchyard.model.step import Step, TaskLaunch
 SCRATCH_PREFIX = "batchyard-{}-"
 """Begins the name of a job's private TMPDIR."""
 THROUGH_SRUN = -1
+_NOT_FOR_LOGINS = (b"PATH", b"SLURM_PROCID", b"SLURM_LOCALID")
 _COUNTS = ("SLURM_NNODES", "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_TASKS_PER_NODE")
 
 
@@ -81,6 +82,11 @@ class Plan:
         stdin, stdout, stderr = filenames.batch_paths(self._job)
         argv = [os.fsencode(path), *self._launch.work.arguments]
         return Task(0, argv, environment, 0 if stdin == os.devnull else stdin, stdout, stderr)
+
+    def login(self, hides_devices: bool) -> Environment:
+        """What an ssh login's shell adds to its own."""
+        environment = self._base(None, {}) | self._own(0, 0, hides_devices, None)
+        return {name: value for name, value in environment.items() if name not in _NOT_FOR_LOGINS}
 
     def tasks(self, launch: TaskLaunch, hides_devices: bool) -> Iterator[Task]:
         """Streams that go through srun are left as THROUGH_SRUN."""

@@ -10,12 +10,14 @@ import msgspec
 from batchyard.containers import protocol
 from batchyard.containers.protocol import Claim, Declined, Ended, Hello, Launch
 from batchyard.containers.shepherd.children import Complaint
+from batchyard.containers.shepherd.extern_run import ExternRun
 from batchyard.containers.shepherd.hook_run import HookRun
 from batchyard.containers.shepherd.loop import Loop, Sender
 from batchyard.containers.shepherd.run import Run
 from batchyard.containers.shepherd.step_run import StepRun
 from batchyard.containers.spool import Spool, write_all
 from batchyard.containers.toolkit import log_line
+from batchyard.model.step import EXTERN_STEP
 from batchyard.transport.framing import FrameReader, frame
 from batchyard.transport.orders import StepEnded
 
@@ -108,7 +110,8 @@ class Shepherd:
             report = StepEnded(*key, int(time.time()), cause="lost")
             self.send(Ended(report, f"Cannot write to the spool: {error.strerror}", unstarted=True))
         else:
-            self._run = StepRun(self, launch) if launch.step else HookRun(self, launch)
+            kind = ExternRun if launch.number == EXTERN_STEP else StepRun if launch.step else HookRun
+            self._run = kind(self, launch)
 
     def _record(self, ended: Ended) -> None:
         with suppress(OSError):  # on a full disk, the service may still hear of it

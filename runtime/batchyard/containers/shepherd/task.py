@@ -213,7 +213,7 @@ def _login_environment(owner: Identity) -> Environment:
         account = pwd.getpwuid(owner.uid)
         home, shell = account.pw_dir, account.pw_shell or "/bin/sh"
     except KeyError:
-        home, shell = "/", "/bin/sh"
+        home, shell = owner.home or "/", owner.shell or "/bin/sh"
     basics = {"HOME": home, "SHELL": shell, "USER": owner.user, "LOGNAME": owner.user, "PATH": SYSTEM_PATH}
     environment = {os.fsencode(name): os.fsencode(value) for name, value in basics.items()}
     # csh takes -l only as its sole argument, and reads its own start-up files anyway.

@@ -12,7 +12,6 @@ from batchyard.dispatcher.core.state import State
 from batchyard.model import indexes
 from batchyard.model.job import Job, JobState
 from batchyard.model.node import Node
-from batchyard.model.step import BATCH_STEP
 from batchyard.transport.orders import HeldJob
 
 
@@ -29,7 +28,7 @@ def adopt(state: State, node: Node, held: HeldJob) -> None:
             state.steps.setdefault(job.id, {})[step.id] = step
             state.save_step(step)
             job.next_step = max(job.next_step, step.id + 1)
-            if step.id != BATCH_STEP:
+            if step.id >= 0:
                 state.attended[job.id, step.id] = state.uptime
     state.switch.recover(job, state.steps.get(job.id, {}).values())
     state.save(job)

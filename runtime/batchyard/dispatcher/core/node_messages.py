@@ -2,12 +2,12 @@
 
 from copy import copy
 
-from batchyard.dispatcher.core import adoption, health, lifecycle, nodes, power, steps
+from batchyard.dispatcher.core import adoption, extern, health, lifecycle, nodes, power, steps
 from batchyard.dispatcher.core.events import NodeSaid, Respond
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState
 from batchyard.model.node import Node, Power
-from batchyard.model.step import BATCH_STEP
+from batchyard.model.step import BATCH_STEP, EXTERN_STEP
 from batchyard.transport import orders
 from batchyard.transport.orders import EndJob, Forget, Heartbeat, Refused, Register, Report, StartJob
 
@@ -62,6 +62,9 @@ def _report(state: State, node: Node, report: Report) -> None:
     elif isinstance(report, orders.JobReady):
         if job:
             lifecycle.ready(state, job, node.name)
+    elif isinstance(report, orders.LoginBegan):
+        if job:
+            extern.began_on(state, job, node.name)
     elif isinstance(report, orders.StepEnded):
         _step_ended(state, node, job, report)
     elif job and (step := steps.find(state, job.id, job.attempt, report.step)) and not step.stopping:
@@ -119,7 +122,8 @@ def _register(state: State, node: Node, event: NodeSaid, message: Register) -> N
         for id in state.occupants[node.name].keys() - {each.job for each in message.jobs}:
             if not state.jobs[id].configuring:
                 lifecycle.vacate(state, state.jobs[id], node.name, lost=True)
-    for report in message.reports:
+    logins = (orders.LoginBegan(each.job, each.attempt) for each in message.jobs if EXTERN_STEP in each.steps)
+    for report in (*logins, *message.reports):
         _report(state, node, report)
     if rebooted:
         nodes.lose(state, node)

@@ -6,7 +6,6 @@ from batchyard.dispatcher.core.family import Family
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState
 from batchyard.model.node import Power
-from batchyard.model.step import BATCH_STEP
 from batchyard.store.records import Snapshot
 
 
@@ -22,7 +21,7 @@ def restore(state: State, snapshot: Snapshot) -> None:
         state.add(job)
     for step in snapshot.steps:
         state.steps.setdefault(step.job, {})[step.id] = step
-        if step.id != BATCH_STEP:
+        if step.id >= 0:
             state.attended[step.job, step.id] = 0.0
     ends = (
         (max(job.ended for job in family.records), id)

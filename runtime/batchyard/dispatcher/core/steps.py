@@ -6,7 +6,7 @@ from hashlib import blake2b
 from batchyard.dispatcher.core.state import ANY_JOB, State
 from batchyard.model.job import Job, JobState
 from batchyard.model.resources import Resources
-from batchyard.model.step import BATCH_STEP, Step, StepShare, StepSpec, TaskLaunch, worst_status
+from batchyard.model.step import BATCH_STEP, EXTERN_STEP, Step, StepShare, StepSpec, TaskLaunch, worst_status
 from batchyard.transport.orders import EndStep, StartStep, StepEnded
 
 _BATCH_SPEC = StepSpec("batch", Resources(min_nodes=1, tasks=1))
@@ -23,6 +23,8 @@ def find(state: State, job: int, attempt: int, step: int) -> Step | None:
 
 
 def credential(state: State, step: Step) -> bytes:
+    if step.id == EXTERN_STEP:  # begun by its nodes, and with no streams to guard
+        return b""
     return blake2b(f"{step.job}.{step.attempt}.{step.id}".encode(), key=state.secret, digest_size=32).digest()
 
 
@@ -103,7 +105,7 @@ def _finish(state: State, job: Job, step: Step) -> None:
     del state.steps[job.id][step.id]
     if not state.steps[job.id]:
         del state.steps[job.id]
-    if step.id != BATCH_STEP:
+    if step.id >= 0:
         key = (job.id, job.attempt, step.id)
         state.launches.pop(key, None)
         state.changes.landed.append(key)

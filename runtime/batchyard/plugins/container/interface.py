@@ -79,6 +79,13 @@ class StepContainer(Protocol):
         """Called once it is empty."""
 
 
+class AdoptingContainer(StepContainer, Protocol):
+    """Optional, and needed only of the extern step. Without it, ssh logins are refused."""
+
+    def adopt(self, pid: int) -> None:
+        """Takes in a process of root's that has one thread, and is no descendant of the shepherd."""
+
+
 class ContainerPlugin(Protocol):
     """Failures are OSError."""
 

@@ -1,22 +1,22 @@
 """The `process` plugin, which needs no privileges.
 
-A shepherd is a subreaper, so its descendants are its step. Should a shepherd die, its orphans are found
-by a mark that survives fork, exec, setsid and a cleared environment: the soft value of RLIMIT_LOCKS, a
-limit that Linux keeps but does not enforce.
+A shepherd is a subreaper, so its descendants are its step. The orphans of a shepherd that has died, and
+ssh logins, are found by their marks.
 """
 
 import os
-import resource
 import signal
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
+from batchyard.model.step import EXTERN_STEP
 from batchyard.plugins.container import procfs
 from batchyard.plugins.container.interface import ContainerSpec, Site, fingerprint, refuse_unknown_options
 from batchyard.plugins.container.job_files import JobFiles
+from batchyard.plugins.container.marks import bearers, put_mark
 from batchyard.plugins.container.sampling import MemoryWatch
 
-RLIMIT_LOCKS = 10
 STEP_BITS = 24
 
 
@@ -34,8 +34,14 @@ class Process:
 
     def attach(self, container: ContainerSpec, step: int, memory: int) -> "ProcessStep":
         self.create(container)
-        watch = MemoryWatch(self._files(container), step, memory << 20, container.memory << 20)
-        return ProcessStep(container.cpus, self._marks(container, step).start, watch)
+
+        def members(number: int, shepherd: int) -> list[procfs.Status]:
+            logins = number == EXTERN_STEP
+            return bearers(self._marks(container, number)) if logins else procfs.descendants(shepherd)
+
+        watch = MemoryWatch(self._files(container), step, memory << 20, container.memory << 20, members)
+        kind = LoginStep if step == EXTERN_STEP else ProcessStep
+        return kind(container.cpus, self._marks(container, step).start, watch)
 
     def purge(self, container: ContainerSpec, step: int | None = None) -> bool:
         files = self._files(container)
@@ -67,16 +73,9 @@ class Process:
         return range(mark, mark + 1)
 
 
-def _mark_of(pid: int) -> int:
-    value = procfs.peek(f"/proc/{pid}/limits").partition(b"Max file locks")[2].split(None, 1)
-    return int(value[0]) if value and value[0].isdigit() else 0
-
-
 def _kill_marked(marks: range) -> bool:
-    """Whether there was anything to kill. Descendants go too, since they may have changed their mark."""
-    candidates = (procfs.status(pid) for pid in procfs.all_pids() if _mark_of(pid) in marks)
-    marked = [process for process in candidates if process and _mark_of(process.pid) in marks]
-    doomed = [p for p in (*marked, *procfs.walk(process.pid for process in marked)) if p.alive]
+    """Whether there was anything to kill."""
+    doomed = bearers(marks)
     for process in doomed:
         procfs.send(process, signal.SIGKILL)
     return bool(doomed)
@@ -96,13 +95,13 @@ class ProcessStep:
         if self._cpus:
             os.sched_setaffinity(0, self._cpus)
         with suppress(ValueError):  # under a finite hard limit the step goes unmarked
-            resource.setrlimit(RLIMIT_LOCKS, (self._mark, resource.getrlimit(RLIMIT_LOCKS)[1]))
+            put_mark(0, self._mark)
 
     def pids(self) -> list[int]:
-        return [process.pid for process in procfs.descendants(self._shepherd)]
+        return [process.pid for process in self._members() if process.alive]
 
     def signal(self, number: int) -> None:
-        for process in procfs.descendants(self._shepherd):
+        for process in list(self._members()):
             procfs.send(process, number)
 
     def kill(self) -> None:
@@ -113,7 +112,7 @@ class ProcessStep:
         seen: set[tuple[int, int]] = set()
         for _ in range(procfs.MAX_SWEEPS):
             before, running = len(seen), False
-            for process in procfs.walk([self._shepherd]):
+            for process in self._members():
                 seen.add((process.pid, process.started))
                 if process.alive and process.state != "T":
                     self._frozen[process.pid, process.started] = process
@@ -133,3 +132,25 @@ class ProcessStep:
 
     def close(self) -> None:
         self._watch.close()
+
+    def _members(self) -> Iterable[procfs.Status]:
+        return procfs.walk([self._shepherd])
+
+
+class LoginStep(ProcessStep):
+    """The extern step, whose processes do not descend from its shepherd."""
+
+    def adopt(self, pid: int) -> None:
+        if self._cpus:
+            os.sched_setaffinity(pid, self._cpus)
+        try:
+            put_mark(pid, self._mark)
+        except ValueError:
+            raise OSError("its limit on file locks must be unlimited") from None
+
+    def kill(self) -> None:
+        self.freeze()  # so that none forks between the listing and the signal
+        self.signal(signal.SIGKILL)
+
+    def _members(self) -> Iterable[procfs.Status]:
+        return bearers(range(self._mark, self._mark + 1))

@@ -8,6 +8,7 @@ import os
 import signal
 import struct
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from batchyard.plugins.container import procfs
@@ -19,6 +20,8 @@ SECOND_LOOK_SECONDS = 0.01
 MAX_CPU_SHARE = 0.1
 
 Shares = dict[procfs.Status, int]
+Members = Callable[[int, int], list[procfs.Status]]
+"""A step's processes, from its number and its shepherd's pid."""
 
 
 def _confirmed(shares: Shares) -> Shares:
@@ -40,7 +43,8 @@ def _confirmed(shares: Shares) -> Shares:
 class MemoryWatch:
     """Lives in a step's shepherd. Limits are in bytes, and 0 is none."""
 
-    def __init__(self, files: JobFiles, step: int, step_limit: int, job_limit: int) -> None:
+    def __init__(self, files: JobFiles, step: int, step_limit: int, job_limit: int, members: Members) -> None:
+        self._members = members
         self._files = files
         self._step = step
         self._step_limit = step_limit or float("inf")
@@ -66,7 +70,7 @@ class MemoryWatch:
         self._files.remove_step(self._step)
 
     def _victim(self) -> procfs.Status | None:
-        processes = procfs.descendants(os.getpid())
+        processes = self._members(self._step, os.getpid())
         bound = sum(procfs.memory_ceiling(process.pid) for process in processes)
         self._publish(bound)
         rivals = self._rivals(bound) if bound else []
@@ -95,12 +99,12 @@ class MemoryWatch:
         steps = self._files.steps()
         if bound * len(steps) <= self._job_limit:
             return []
-        texts = (procfs.peek(self._files.of_step(step)) for step in steps if step != self._step)
-        notes = [NOTE.unpack(text) for text in texts if len(text) == NOTE.size]
-        if bound + sum(other for _, _, other in notes) <= self._job_limit:
+        texts = {step: procfs.peek(self._files.of_step(step)) for step in steps if step != self._step}
+        notes = {step: NOTE.unpack(text) for step, text in texts.items() if len(text) == NOTE.size}
+        if bound + sum(other for _, _, other in notes.values()) <= self._job_limit:
             return []
         return [
-            procfs.descendants(pid)
-            for pid, started, _ in notes
+            self._members(step, pid)
+            for step, (pid, started, _) in notes.items()
             if (shepherd := procfs.status(pid)) and shepherd.started == started
         ]

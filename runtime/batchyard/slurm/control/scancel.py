@@ -10,7 +10,7 @@ from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobRef, JobState
 from batchyard.model.limits import MAX_SCRIPT_BYTES
-from batchyard.model.step import BATCH_STEP
+from batchyard.model.step import BATCH_STEP, EXTERN_STEP, step_name
 from batchyard.slurm.control.words import job_list
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.options import CLUSTERS, Option, OptionTable, standard_options
@@ -92,9 +92,7 @@ async def run(session: Session) -> int:
         return 0
     if "verbose" in options:
         for ref, step in targets:
-            subject = (
-                f"job {ref}" if step is None else f"step {ref}.{'batch' if step == BATCH_STEP else step}"
-            )
+            subject = f"job {ref}" if step is None else f"step {ref}.{step_name(step)}"
             session.err(f"scancel: {f'Signal {number} to' if number else 'Terminating'} {subject}\n")
 
     code = 0
@@ -120,7 +118,8 @@ def _target(word: str) -> tuple[JobRef, int | None]:
     try:
         ref = JobRef.parse(job)
         values.positive(str(ref.id))
-        return ref, (BATCH_STEP if step == "batch" else values.number(step)) if dot else None
+        named = {"batch": BATCH_STEP, "extern": EXTERN_STEP}
+        return ref, (named.get(step) or values.number(step)) if dot else None
     except ValueError:
         raise _error(f"Invalid job id {word}") from None
 

@@ -5,7 +5,7 @@ import signal
 
 from batchyard.model.job import Job
 from batchyard.model.resources import Totals
-from batchyard.model.step import BATCH_STEP, Step, Usage
+from batchyard.model.step import Step, Usage, step_name
 from batchyard.slurm.reports import history_fields, job_facts, usage_fields
 from batchyard.slurm.reports.documents import Document
 from batchyard.slurm.reports.history_query import cpu_usage
@@ -76,7 +76,7 @@ def _step(job: Job, step: Step, view: View) -> Document:
         "step": {
             "job_id": job.id,
             "het": {"component": None},
-            "id": "batch" if step.id == BATCH_STEP else step.id,
+            "id": step_name(step.id) if step.id < 0 else step.id,
             "name": step.spec.name,
         },
         "state": step.state,

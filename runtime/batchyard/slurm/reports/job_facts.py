@@ -3,7 +3,7 @@
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Condition, Job, JobRef, Reason
 from batchyard.model.resources import Share, Totals, total
-from batchyard.model.step import BATCH_STEP, Step, step_name
+from batchyard.model.step import Step, step_name
 from batchyard.slurm.reports import values
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import Session
@@ -167,6 +167,6 @@ def step_order(step: Step) -> tuple[int, int]:
 
 
 def distribution(step: Step) -> str:
-    if step.id == BATCH_STEP:
+    if step.id < 0:
         return "Unknown"
     return (step.spec.distribution or ("block" if step.task_count > len(step.shares) else "cyclic")).title()

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from batchyard.model import indexes
 from batchyard.model.job import Job, JobRef, JobState
 from batchyard.model.limits import MAX_NUMBER
-from batchyard.model.step import BATCH_STEP, Step, step_name
+from batchyard.model.step import BATCH_STEP, EXTERN_STEP, Step, step_name
 from batchyard.slurm.reports.job_facts import STATE_CODES
 
 _STATE_NAMES = {code: name for name, code in STATE_CODES.items()} | {name: name for name in STATE_CODES}
 _ITEM = re.compile(r"(?:[^,\[]+|\[[^\]]*\]?)+")
-_NAMED_STEPS = {"batch": BATCH_STEP, "extern": -4, "interactive": -6}
+_NAMED_STEPS = {"batch": BATCH_STEP, "extern": EXTERN_STEP, "interactive": -6}
 
 
 def items(text: str) -> list[str]:

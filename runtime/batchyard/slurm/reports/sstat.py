@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job
-from batchyard.model.step import BATCH_STEP, Step, Usage
+from batchyard.model.step import Step, Usage
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.options import Option, OptionTable
 from batchyard.slurm.reports import job_facts, usage_fields, values
@@ -86,7 +86,7 @@ async def _steps(session: Session, selector: Selector, *, every: bool) -> list[t
     if not steps:
         session.err(f"sstat: error: {problem}\n")
     if selector.step is None and not every:
-        steps = [step for step in steps if step.id != BATCH_STEP][:1]
+        steps = [step for step in steps if step.id >= 0][:1]
     return [(jobs[step.job], step) for step in steps]
 
 

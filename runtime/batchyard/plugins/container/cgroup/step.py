@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import suppress
 
 from batchyard.plugins.container import procfs
 from batchyard.plugins.container.cgroup import cgroupfs
@@ -48,6 +49,16 @@ class CgroupStep:
             cgroupfs.write("/proc/self", "oom_score_adj", 0)
         if self._container.cpus:  # there may be no cpuset, and the service's own affinity would narrow one
             os.sched_setaffinity(0, self._container.cpus)
+
+    def adopt(self, pid: int) -> None:
+        # First to the shepherd's own groups. Under v1, systemd moves back whatever is still in its session.
+        for group in set(cgroupfs.own_cgroups().values()):
+            with suppress(OSError):  # a hierarchy may be read-only
+                cgroupfs.write(group, "cgroup.procs", pid)
+        for door in self._placement.doors:
+            cgroupfs.write(*os.path.split(door), pid)
+        if self._container.cpus:
+            os.sched_setaffinity(pid, self._container.cpus)
 
     def pids(self) -> list[int]:
         return cgroupfs.pids(self._group)
