@@ -11,11 +11,12 @@ import msgspec
 import sqlalchemy as sa
 
 from batchyard.model.errors import ErrorCode
+from batchyard.store import audit
 from batchyard.store.database import StoreError, UnusableStore
 from batchyard.store.usage.book import open_book
 from batchyard.store.usage.database import Databases
 from batchyard.store.usage.statements import statements
-from batchyard.transport.requests import Done, Failure, GetStatements, RunRollup
+from batchyard.transport.requests import Done, Failure, GetAudit, GetStatements, RunRollup
 
 log = logging.getLogger(__name__)
 _COMPLAINT_BYTES = 4000
@@ -27,18 +28,20 @@ class Accounting:
         self._databases = databases
         self._threads = ThreadPoolExecutor(2)
 
-    async def answer(self, request: GetStatements | RunRollup) -> bytes | Failure:
+    async def answer(self, request: GetStatements | RunRollup | GetAudit) -> bytes | Failure:
         try:
             if isinstance(request, RunRollup):
                 return await self._roll_up(request)
             return await asyncio.get_running_loop().run_in_executor(self._threads, self._read, request)
         except (StoreError, UnusableStore, OSError) as error:
-            return Failure(ErrorCode.STORE_FAILED, f"usage cannot be read: {error}")
+            return Failure(ErrorCode.STORE_FAILED, f"the records cannot be read: {error}")
         except Exception:
             log.exception("a fault in %s", type(request).__name__)
             return Failure(ErrorCode.INVALID_REQUEST, "the dispatcher failed on this; see its log")
 
-    def _read(self, request: GetStatements) -> bytes:
+    def _read(self, request: GetStatements | GetAudit) -> bytes:
+        if isinstance(request, GetAudit):
+            return msgspec.msgpack.encode(audit.entries(self._databases, request.query))
         with open_book(self._databases) as book:
             return msgspec.msgpack.encode(statements(book, request.query))
 

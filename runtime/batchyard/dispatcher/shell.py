@@ -23,6 +23,7 @@ from batchyard.dispatcher.core.state import State
 from batchyard.dispatcher.fanout import FanOut, Operation
 from batchyard.dispatcher.measures import measure
 from batchyard.dispatcher.peers import Peers
+from batchyard.dispatcher.policy_runner import PolicyRunner
 from batchyard.dispatcher.programs import Programs
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.manifest import BatchCluster
@@ -73,6 +74,7 @@ class Shell:
         self._reading = ThreadPoolExecutor(2)
         self._fanout = FanOut(manifest.spec.timeouts.silence, time.monotonic)
         self._programs = Programs()
+        self._policy = PolicyRunner()
         self._progressed = time.monotonic()
         self._core: Core | None = None
         self._work = asyncio.Event()
@@ -97,6 +99,7 @@ class Shell:
             self._core = None
             self._fanout.shut_down()
             self._programs.stop()
+            self._policy.stop()
             for task in self._tasks:
                 task.cancel()
             self._writing.shutdown()
@@ -169,6 +172,8 @@ class Shell:
                 )
                 renewed = began
             self._manifest, self._fanout.timeout = manifest, manifest.spec.timeouts.silence
+            if self._policy.use(manifest.spec.submit_policy):
+                self._spawn(self._policy.warm_up())
             self._carry_out(instructions)
             if state.store_problem and overdue:
                 renewed = began
@@ -219,14 +224,18 @@ class Shell:
         self.peers.answer(instruction.call, await self._accounting.answer(instruction.request))
 
     async def _look_up(
-        self, instruction: events.ReplyFromStore | events.Recall | events.ReadManifest
+        self, instruction: events.ReplyFromStore | events.Recall | events.ReadManifest | events.Consult
     ) -> None:
         call, core = instruction.call, self._core
         try:
             if isinstance(instruction, events.ReadManifest):
-                call.manifest = await self._loop.run_in_executor(
+                manifest = await self._loop.run_in_executor(
                     self._reading, self._read_manifest, instruction.given
                 )
+                await self._policy.try_out(manifest.spec.submit_policy)
+                call.manifest = manifest
+            elif isinstance(instruction, events.Consult):
+                call.verdicts |= await self._policy.judge(instruction.questions)
             else:
                 found = await self._loop.run_in_executor(self._reading, self._history, instruction.query)
                 if isinstance(instruction, events.ReplyFromStore):

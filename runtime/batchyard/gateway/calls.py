@@ -24,6 +24,7 @@ _READS = (
     requests.GetStep,
     requests.GetCluster,
     requests.GetStatements,
+    requests.GetAudit,
 )
 
 

@@ -45,6 +45,8 @@ class ErrorCode(StrEnum):
     INVALID_TIME = auto()
     NODES_BUSY = auto()
     SWITCH_BUSY = auto()
+    POLICY_REJECTED = auto()
+    POLICY_FAILED = auto()
 
 
 class RequestError(Exception):

@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from batchyard.model import hostlist
+from batchyard.model.audit import AuditSettings
 from batchyard.model.kubernetes import Kubernetes
 from batchyard.model.limits import MAX_ARRAY_SIZE, MAX_HOSTS
 from batchyard.model.policy import Enforcement, Priority
 from batchyard.model.preemption import PartitionState, Preemption, PreemptMode
 from batchyard.model.profile import Source
 from batchyard.model.section import NAME_PATTERN, PATH_PATTERN, Section
+from batchyard.model.submit_policy import SubmitPolicy
 from batchyard.model.topology import Topology
 from batchyard.model.units import UNLIMITED, parse_minutes, parse_quantity
 
@@ -383,6 +385,8 @@ class ClusterSpec(Section, frozen=True):
     profiles: Profiles = Profiles()
     power: PowerSaving = PowerSaving()
     timeouts: Timeouts = Timeouts()
+    submit_policy: SubmitPolicy = SubmitPolicy()
+    audit: AuditSettings = AuditSettings()
     kubernetes: Kubernetes = Kubernetes()
     topology: Topology = Topology()
 

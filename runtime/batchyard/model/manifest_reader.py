@@ -92,6 +92,8 @@ def check_manifest(document: object) -> BatchCluster:
         raise ManifestError(_plainly(str(error))) from None
     _check_node_sets(manifest.spec)
     _check_partitions(manifest.spec)
+    with _at("submitPolicy"):
+        manifest.spec.submit_policy.check()
     _check_policy(manifest.spec)
     return manifest
 

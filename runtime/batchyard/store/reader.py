@@ -44,6 +44,7 @@ def load(engine: sa.Engine, epoch: int) -> Snapshot:
         )
         rows = [_job(record) for record in connection.scalars(held.order_by(jobs.c.id))]
         launch, receipts = Decoder(TaskLaunch).decode, sa.select(schema.receipts).order_by("serial")
+        states = {row.kind: row.state for row in run(sa.select(schema.plugin_states))}
         return Snapshot(
             epoch,
             control.secret,
@@ -54,8 +55,9 @@ def load(engine: sa.Engine, epoch: int) -> Snapshot:
             {(row.job, row.attempt, row.step): launch(row.launch) for row in run(sa.select(schema.launches))},
             [Decoder(Node).decode(row.record) for row in run(sa.select(schema.nodes))],
             [Decoder(Receipt).decode(row.record) for row in run(receipts)],
-            {row.kind: row.state for row in run(sa.select(schema.plugin_states))}.get("switch"),
+            states.get("switch"),
             roster(connection),
+            audited_settings=states.get("audit"),
         )
 
 

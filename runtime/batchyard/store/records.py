@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from batchyard.model.accounts import Association, Roster, WCKey
+from batchyard.model.audit import Entry
 from batchyard.model.job import Job, Script
 from batchyard.model.node import Node
 from batchyard.model.record import Record
@@ -49,6 +50,10 @@ class Changes:
     receipts: list[Receipt] = field(default_factory=list)
     expired_receipt: int = 0
     """The highest serial to delete."""
+    audit: list[Entry] = field(default_factory=list)
+    expired_audit: int = 0
+    """Entries from before this time are deleted."""
+    audited_settings: bytes | None = None
     switch_state: bytes | None = None
 
 
@@ -65,3 +70,5 @@ class Snapshot:
     receipts: list[Receipt] = field(default_factory=list)
     switch_state: bytes | None = None
     roster: Roster = field(default_factory=lambda: Roster().with_root())
+    audited_settings: bytes | None = None
+    """The manifest as the audit trail last saw it."""

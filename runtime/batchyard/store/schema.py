@@ -141,3 +141,19 @@ plugin_states = Table(
     Column("kind", String(32), primary_key=True),
     Column("state", LargeBinary, nullable=False),
 )
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("time", BigInteger, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("owner", BigInteger),
+    Column("first_job", BigInteger, nullable=False),
+    Column("last_job", BigInteger, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+    Index("audit_by_time", "time"),
+    Index("audit_by_owner", "owner", "time"),
+)
+"""Who changed what."""

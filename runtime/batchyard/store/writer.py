@@ -11,7 +11,9 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from batchyard.model.audit import Entry
 from batchyard.model.job import Job
+from batchyard.model.printable import printable
 from batchyard.model.resources import total
 from batchyard.store import schema
 from batchyard.store.database import is_sqlite, store_errors
@@ -34,6 +36,10 @@ def _job_row(job: Job, latest: bool) -> tuple[Any, ...]:
     )  # fmt: skip
 
 
+def _audit_row(entry: Entry) -> tuple[Any, ...]:
+    return entry.time, entry.kind, printable(entry.user), entry.owner, *entry.job_range, _encode(entry)
+
+
 class Writer:
     def __init__(self, engine: sa.Engine, epoch: int) -> None:
         self._engine = engine
@@ -52,6 +58,8 @@ class Writer:
         }
         self._expire = self._sql(schema.receipts.delete().where(schema.receipts.c.serial <= value("serial")))
         self._log = self._sql(schema.node_events.insert(), NodeEvent.__struct_fields__)
+        self._audit = self._sql(schema.audit.insert(), schema.audit.c.keys()[1:])
+        self._expire_audit = self._sql(schema.audit.delete().where(schema.audit.c.time < value("before")))
 
     def _sql(self, statement: sa.ClauseElement, columns: Sequence[str] | None = None) -> str:
         return str(statement.compile(self._engine, column_keys=columns))
@@ -81,6 +89,12 @@ class Writer:
             (put[schema.receipts], [(receipt.serial, _encode(receipt)) for receipt in changes.receipts]),
             (self._expire, [(changes.expired_receipt,)] if changes.expired_receipt else []),
             (put[schema.plugin_states], [] if switch_state is None else [("switch", switch_state)]),
+            (
+                put[schema.plugin_states],
+                [("audit", changes.audited_settings)] if changes.audited_settings else [],
+            ),
+            (self._audit, [_audit_row(entry) for entry in changes.audit]),
+            (self._expire_audit, [(changes.expired_audit,)] if changes.expired_audit else []),
         ]
         return [(sql, rows) for sql, rows in statements if rows]
 

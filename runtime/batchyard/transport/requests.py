@@ -8,6 +8,7 @@ from typing import Generic, Literal, TypeVar, get_args
 import msgspec
 
 from batchyard.model.accounts import Amendment, Edit
+from batchyard.model.audit import AuditQuery, Entry
 from batchyard.model.errors import ErrorCode
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobChange, JobRef, JobSpec, Script
@@ -45,6 +46,8 @@ class Outcome(Record, frozen=True):
 
     affected: int = 0
     failures: tuple[Failure, ...] = ()
+    notes: tuple[str, ...] = ()
+    """From the site's policy."""
 
 
 class Submission(Record, frozen=True):
@@ -58,6 +61,8 @@ class Submitted(Record, frozen=True):
     started: Job | None = None
     """A bare allocation that has its nodes at once, which saves asking. For `test_only`, the job as it would
     be queued, on nodes that could run it, and with a start time only if those are free now."""
+    notes: dict[int, tuple[str, ...]] = {}
+    """From the site's policy, by the submission's place in the request."""
 
 
 class Submit(Request[Submitted], frozen=True):
@@ -294,10 +299,17 @@ class RunRollup(Request[Done], frozen=True):
     load: Text = ""
 
 
+class GetAudit(Request[list[Entry]], frozen=True):
+    """Oldest first. Anybody but an administrator gets only the entries about their own jobs."""
+
+    query: AuditQuery = AuditQuery()
+
+
 AnyRequest = (
     Submit | GetJobs | GetHistory | GetScript | WaitReady | WaitEnded | Cancel | Signal | CancelStep | Hold
     | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | SetNodes
     | Evacuate | Reconfigure | Quiesce | Watch | ChangeAccounts | GetStatements | RunRollup
+    | GetAudit
 )  # fmt: skip
 
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import accounts, dependencies, mail, scheduling
+from batchyard.dispatcher.core import accounts, dependencies, mail, scheduling, site_policy
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.family import Family
@@ -25,6 +25,13 @@ def submit(state: State, call: Asked, request: Submit) -> Submitted:
     if len(submissions) > limits.MAX_JOBS_PER_REQUEST:
         raise RequestError(ErrorCode.TOO_LARGE, f"a request may hold {limits.MAX_JOBS_PER_REQUEST} jobs")
     earlier = _earlier(state, call, submissions)
+    submissions, notes = site_policy.screen(state, call, submissions, earlier)
+    submitted = _submit(state, call, replace(request, submissions=submissions), earlier)
+    return replace(submitted, notes=notes) if notes else submitted
+
+
+def _submit(state: State, call: Asked, request: Submit, earlier: dict[str, int]) -> Submitted:
+    submissions = request.submissions
     dependencies.recall(state, call, (each.spec.dependency for each in submissions))
     submissions = tuple(each for each in submissions if each.spec.origin not in earlier)
     specs = [_admit(state, call, each) for each in submissions]

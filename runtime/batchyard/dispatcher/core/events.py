@@ -1,13 +1,22 @@
 """What goes into the core, and what comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from batchyard.model.job import Job
+from batchyard.model.job import Job, JobSpec
 from batchyard.model.manifest import BatchCluster
 from batchyard.model.process import Identity
+from batchyard.model.submit_policy import Question, Verdict
 from batchyard.transport.orders import FromNode, Lease, Order, Refused, Welcome
-from batchyard.transport.requests import AnyRequest, Failure, GetHistory, GetStatements, Jobs, RunRollup
+from batchyard.transport.requests import (
+    AnyRequest,
+    Failure,
+    GetAudit,
+    GetHistory,
+    GetStatements,
+    Jobs,
+    RunRollup,
+)
 from batchyard.transport.tls import Peer
 
 
@@ -24,6 +33,12 @@ class Asked:
     """The forgotten jobs that its dependencies name."""
     manifest: BatchCluster | None = None
     """What a ReadManifest found."""
+    verdicts: dict[Hashable, Verdict] = field(default_factory=dict)
+    """What each Consult found."""
+    notes: dict[str, None] = field(default_factory=dict)
+    """For the caller, from the site's policy."""
+    touched: list[tuple[Job, JobSpec]] = field(default_factory=list)
+    """The jobs that it has acted on, each with its spec as it was before."""
 
     def recall(self, query: GetHistory) -> Jobs:
         """From the store. The first time, this hands the request to the shell, to be asked again."""
@@ -80,7 +95,7 @@ class ReplyFromStore:
 @dataclass(slots=True)
 class ReplyFromAccounting:
     call: Asked
-    request: GetStatements | RunRollup
+    request: GetStatements | RunRollup | GetAudit
 
 
 @dataclass(slots=True)
@@ -97,6 +112,14 @@ class ReadManifest:
 
     call: Asked
     given: bytes | None
+
+
+@dataclass(slots=True)
+class Consult:
+    """Ask again, with the verdicts of the site's policy."""
+
+    call: Asked
+    questions: Mapping[Hashable, Question]
 
 
 @dataclass(slots=True)
@@ -123,7 +146,15 @@ class RunProgram:
 
 
 Instruction = (
-    Reply | ReplyFromStore | ReplyFromAccounting | Recall | ReadManifest | Send | Respond | RunProgram
+    Reply
+    | ReplyFromStore
+    | ReplyFromAccounting
+    | Recall
+    | ReadManifest
+    | Consult
+    | Send
+    | Respond
+    | RunProgram
 )
 
 
@@ -137,5 +168,7 @@ class Wait(Exception):
 class Refer(Exception):
     """Hands a request, which must have changed nothing, to the shell."""
 
-    def __init__(self, instruction: ReplyFromStore | ReplyFromAccounting | Recall | ReadManifest) -> None:
+    def __init__(
+        self, instruction: ReplyFromStore | ReplyFromAccounting | Recall | ReadManifest | Consult
+    ) -> None:
         self.instruction = instruction

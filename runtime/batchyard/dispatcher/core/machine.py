@@ -10,6 +10,7 @@ from batchyard.dispatcher.core import (
     access,
     accounts,
     admission,
+    audit,
     deadlines,
     events,
     health,
@@ -56,6 +57,7 @@ _HANDLERS: dict[type[AnyRequest], tuple[Callable[[State, Asked, Any], object], _
     requests.WaitEnded: (queries.wait_ended, _Kind.PUBLIC),
     requests.Watch: (queries.watch, _Kind.PUBLIC),
     requests.GetStatements: (accounts.get_statements, _Kind.PUBLIC),
+    requests.GetAudit: (audit.get_audit, _Kind.PRIVATE),
     requests.GetScript: (queries.get_script, _Kind.PRIVATE),
     requests.GetStep: (step_requests.get, _Kind.PRIVATE),
     requests.Attend: (step_requests.attend, _Kind.PRIVATE),
@@ -90,6 +92,7 @@ class Core:
         self._parked: dict[int, dict[Asked, None]] = {}
         self._parked_under: dict[Asked, int] = {}
         recovery.restore(state, snapshot)
+        self._auditor = audit.Auditor(state, self._receipts, snapshot.audited_settings)
         liveness.appoint_witnesses(state)
 
     def handle(self, event: Event, now: float) -> None:
@@ -116,6 +119,7 @@ class Core:
                 liveness.tick(state)
                 power.suspend_idle(state)
                 self._receipts.expire(state.uptime, state.changes)
+                self._auditor.expire()
                 if state.witnesses_outdated:
                     liveness.appoint_witnesses(state)
 
@@ -138,6 +142,8 @@ class Core:
         instructions, state.outbox = state.outbox, []
         changes = Changes()
         if not state.store_problem:
+            if state.changes.node_events:
+                self._auditor.note_nodes()
             changes, state.changes = state.changes, changes
             changes.switch_state = state.switch.save()
         changes.next_job_id = state.next_job_id
@@ -175,7 +181,9 @@ class Core:
             problem = f"nothing was done, since the cluster's store cannot be written: {state.store_problem}"
             raise RequestError(ErrorCode.STORE_FAILED, problem)
         selection.check_refs(_refs(request), MAX_ARRAY_SIZE)
-        reply = _encode(handler(state, call, request))
+        if kind is _Kind.PUBLIC or kind is _Kind.PRIVATE:
+            return _encode(handler(state, call, request))
+        reply = _encode(self._auditor.run(handler, call, once=kind is _Kind.ONCE))
         if kind is _Kind.ONCE:
             self._receipts.add(call, reply, state.uptime, state.changes)
         return reply

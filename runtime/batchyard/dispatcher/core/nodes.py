@@ -19,7 +19,7 @@ from batchyard.transport.requests import Done
 NOT_RESPONDING = "Not responding"
 
 
-def _event(state: State, node: Node, *, removed: bool = False) -> NodeEvent:
+def event(state: State, node: Node, *, removed: bool = False) -> NodeEvent:
     kind: Literal["up", "drain", "down", "removed"] = "drain" if node.drain or node.retired else "up"
     kind = "removed" if removed else "down" if node.down or node.availability == "down" else kind
     return NodeEvent(int(state.now), node.name, kind, node.reason, node.cpus, node.memory, node.gpus)
@@ -28,7 +28,7 @@ def _event(state: State, node: Node, *, removed: bool = False) -> NodeEvent:
 def changed(state: State, node: Node) -> None:
     """Call after a change to its capacity or availability."""
     state.changes.nodes[node.name] = node
-    state.changes.node_events.append(_event(state, node))
+    state.changes.node_events.append(event(state, node))
     refresh(state, node)
 
 
@@ -122,7 +122,7 @@ def remove(state: State, name: str) -> None:
         table.pop(name, None)
     state.changes.nodes.pop(name, None)
     state.changes.removed_nodes.append(name)
-    state.changes.node_events.append(_event(state, node, removed=True))
+    state.changes.node_events.append(event(state, node, removed=True))
     state.witnesses_outdated = True
 
 

@@ -56,8 +56,10 @@ def apply(
     def attempt(job: Job, tasks: Indexes) -> None:
         try:
             job = state.split(job, tasks) if tasks else job
+            before = job.spec
             action(job)
             done.add(job.id)
+            call.touched.append((job, before))
         except RequestError as error:
             failures.append(Failure(error.code, error.detail, str(job.ref)))
 
@@ -80,7 +82,7 @@ def apply(
         for job, tasks in targets:
             if job.id not in done and sift((job,)):
                 attempt(job, tasks)
-    return Outcome(len(done), tuple(failures))
+    return Outcome(len(done), tuple(failures), tuple(call.notes))
 
 
 def check_refs(refs: tuple[JobRef, ...], limit: int) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import accounts, admission, dependencies, lifecycle, selection
+from batchyard.dispatcher.core import accounts, admission, dependencies, lifecycle, selection, site_policy
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.fit import requested
@@ -22,11 +22,20 @@ _RESOURCES = ("excluded_nodes", "tasks", "cpus_per_task", "memory_per_node", "me
 
 def update(state: State, call: Asked, request: Update) -> Outcome:
     dependencies.recall(state, call, [request.change.dependency])
+    site_policy.review(state, call, request.filter, lambda job: _proposal(state, call, job, request.change))
     return selection.apply(state, call, request.filter, lambda job: _update(state, call, job, request.change))
 
 
 def _given(change: JobChange, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(change, name)) is not None}
+
+
+def _proposal(state: State, call: Asked, job: Job, change: JobChange) -> JobSpec:
+    """As the caller asks for it, before the site's policy and the checks."""
+    spec = replace(job.spec, time_limit=_time_limit(state, call, job, change), **_given(change, _ANY_TIME))
+    if job.state is JobState.PENDING:
+        return _pending_spec(replace(spec, hold=job.hold is not None), change)
+    return spec
 
 
 def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
@@ -37,17 +46,19 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
         change = replace(change, partition=None)
     if not pending and (names := _given(change, _WHILE_PENDING + _RESOURCES)):
         raise RequestError(ErrorCode.JOB_NOT_PENDING, f"{min(names)} cannot change once a job has started")
+    asked = _proposal(state, call, job, change)
+    spec = site_policy.revise(state, call, job, asked, (*_ANY_TIME, "time_limit"))
+    # What the policy has set is checked as if the caller had.
+    revised = (name for name in _ANY_TIME + _WHILE_PENDING if getattr(spec, name) != getattr(asked, name))
+    change = replace(change, **{name: getattr(spec, name) for name in revised})
     if change.nice is not None and change.nice < min(0, job.spec.nice):
         require_administrator(state, call, "give a negative nice value")
     if change.throttle is not None and job.array_id is None:
         raise RequestError(ErrorCode.INVALID_ARRAY, f"job {job.ref} is not an array")
-    spec = replace(job.spec, time_limit=_time_limit(state, call, job, change), **_given(change, _ANY_TIME))
     admission.check_texts(spec)
     keep = None if pending else _nodes_to_keep(job, change)
     if pending:
-        spec = admission.complete(
-            state, _pending_spec(replace(spec, hold=job.hold is not None), change), batch=job.batch
-        )
+        spec = admission.complete(state, spec, batch=job.batch)
     if change.account is not None or change.wckey is not None:
         spec = accounts.with_defaults(state, job.owner.user, spec)
     if change.dependency:

@@ -23,7 +23,7 @@ from batchyard.store.database import transaction
 from batchyard.store.reader import among
 from batchyard.store.usage import own, schema
 from batchyard.store.usage.calendar import Calendar
-from batchyard.store.usage.database import Databases, is_current, overlapping, reading
+from batchyard.store.usage.database import Databases, overlapping, reading, version_of
 from batchyard.store.usage.schema import HOUR, MONTH, periods
 
 _BATCH = 500
@@ -38,7 +38,7 @@ def open_book(databases: Databases) -> Iterator["Book"]:
         store, usage = databases.store(), databases.usage()
         stored = stack.enter_context(reading(usage)) if usage else None
         live = stack.enter_context(transaction(store)) if store else None
-        yield Book(stored if stored and is_current(stored) else None, live)
+        yield Book(stored if stored and version_of(stored) else None, live)
 
 
 def imported_runs(

@@ -70,7 +70,7 @@ class Databases:
             if not os.geteuid():
                 os.chown(path, store.st_uid, store.st_gid, follow_symlinks=False)
         with reading(engine) as connection:
-            if is_current(connection):
+            if version_of(connection) == schema.VERSION:
                 return engine
         with writing(engine) as connection:
             if engine.dialect.name == "postgresql":
@@ -98,14 +98,14 @@ def _is_missing(engine: sa.Engine) -> bool:
     return is_sqlite(engine) and not os.path.exists(str(engine.url.database))
 
 
-def is_current(connection: sa.Connection) -> bool:
-    """False before the first rollup, and between an upgrade and the next."""
+def version_of(connection: sa.Connection) -> str:
+    """Empty before the first rollup. Reports read any version, since only a rollup migrates."""
     if not sa.inspect(connection).has_table("usage_version"):
-        return False
+        return ""
     version = connection.exec_driver_sql("SELECT version_num FROM usage_version").scalar()
     if version and version > schema.VERSION:
         raise UnusableStore("the usage database was written by a newer Batchyard")
-    return bool(version == schema.VERSION)
+    return str(version or "")
 
 
 @contextmanager

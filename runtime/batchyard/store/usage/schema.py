@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, String, Table
 from sqlalchemy.dialects.mysql import LONGBLOB
 
-VERSION = "0001"
+VERSION = "0002"
 HOUR, DAY, MONTH = 0, 1, 2
 
 metadata = MetaData()
@@ -68,3 +68,12 @@ periods = Table(
     Column("record", _BYTES, nullable=False),
 )
 """An unfinished period has its usage so far, and the end that it will have. An empty one has no row."""
+
+revisions = Table(
+    "usage_revisions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("time", BigInteger, nullable=False),
+    Column("record", _BYTES, nullable=False),
+)
+"""Audit entries, for changes to months that had been summed to their end."""
