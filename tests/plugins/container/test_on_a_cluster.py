@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from batchyard.containers import door
 from tests.harness import eventually, is_alive, running_cluster
 
 GPU_FILES = ["/dev/full", "/dev/urandom"]
@@ -109,3 +110,46 @@ def test_a_job_is_frozen_while_its_lease_is_out(make_cluster, plugin):
     cluster.sh("scancel", job)
     assert cluster.wait(job) == "CANCELLED"
     assert not is_ticking()
+
+
+def log_in(cluster, script):
+    """A process that joins the job as sshd's would, and then runs the script."""
+    login = cluster.start(f"read -r; . {cluster.dir}/spool/n1/logins/$UID; {script}")
+    assert door.ask(f"{cluster.dir}/spool/n1", os.getuid(), login.pid) == ""
+    login.stdin.write("\n")
+    login.stdin.flush()
+    return login
+
+
+def test_a_login_joins_the_extern_step_outlives_a_restart_and_ends_with_the_job(cluster, plugin):
+    spool = f"{cluster.dir}/spool/n1"
+    assert door.ask(spool, os.getuid()) == "you have no running job on this node"
+    job = cluster.submit("-c1", "--gpus=1", "--wrap", "touch up; until [ -e go ]; do sleep 0.1; done")
+    cluster.wait_file("up")
+    assert door.ask(spool, os.getuid() + 1) == "you have no running job on this node"
+    daemon = """(setsid env -i /bin/bash -c 'trap "" TERM HUP; echo $$ >p; mv p pid; exec sleep 600' &)"""
+    seen = f"echo $SLURM_JOB_ID $CUDA_VISIBLE_DEVICES $(nproc) $(head -c0 {GPU_FILES[1]} && echo open)"
+    output, _ = log_in(cluster, f"{daemon} &>/dev/null; {seen}").communicate()
+    assert output.split() == [str(job), "0", "1", *["open"] * (plugin == "process")]
+    left = int(cluster.wait_file("pid").read_text())
+    eventually(lambda: f"{job}.extern" in cluster.sh("squeue -hs -o%i").split())
+    cluster.kill("n1")
+    eventually(lambda: not door.ask(spool, os.getuid()))
+    eventually(lambda: str(left) in cluster.run(f"sstat -nP --pidformat -j{job}.extern").stdout)
+    second = log_in(cluster, "exec sleep 600")
+    (cluster.cwd / "go").touch()
+    assert cluster.wait(job) == "COMPLETED"
+    assert (is_alive(left), second.wait()) == (False, -signal.SIGTERM)
+    assert states(cluster, job)[f"{job}.extern"] == "COMPLETED"
+    eventually(lambda: not os.listdir(f"{spool}/logins"))
+
+
+def test_a_login_has_the_jobs_memory_limit_and_can_be_cancelled_alone(cluster):
+    job = cluster.submit("--mem=50M", "--wrap", "touch up; sleep 600")
+    cluster.wait_file("up")
+    login = log_in(cluster, f"{HOG}; echo $?; exec sleep 600")
+    assert login.stdout.readline() == "137\n"
+    cluster.sh(f"scancel {job}.extern")
+    assert login.wait() == -signal.SIGTERM
+    eventually(lambda: states(cluster, job)[f"{job}.extern"] == "OUT_OF_MEMORY")
+    assert cluster.state(job) == "RUNNING"
