@@ -21,6 +21,8 @@ _SELDOM_IMPORTED = r"packages/(kubernetes|plotly|pygments/lexers|.*/tests)/"
 _OPERATORS_IMPORTS = "import kopf, kubernetes; kubernetes.config.load_config, kubernetes.client.Configuration"
 # glibc opens it to end a thread, so nothing lists it.
 _OPENED_LATER = "libgcc_s.so.1"
+# Where the base has it. Another image's own may need a newer libc than this one.
+_DIRECTORY_CLIENT = "libnss_sss.so.2"
 
 
 def output(*command: str | Path) -> str:
@@ -34,7 +36,8 @@ def copy_libraries(folder: Path, programs: list[Path]) -> Path:
     if missing := set(re.findall(r"(\S+) => not found", listing)) - {path.name for path in programs}:
         sys.exit(f"the base image lacks {', '.join(sorted(missing))}")
     libraries = {Path(path) for path in re.findall(r"(/\S+) \(0x", listing)}
-    libraries.add(next(path for path in libraries if path.name == "libc.so.6").with_name(_OPENED_LATER))
+    libc = next(path for path in libraries if path.name == "libc.so.6")
+    libraries |= {libc.with_name(_OPENED_LATER), *libc.parent.glob(_DIRECTORY_CLIENT)}
     for path in libraries:
         if not path.is_relative_to(folder):
             shutil.copy(path, folder / "lib")

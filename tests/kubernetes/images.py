@@ -38,7 +38,8 @@ def _cached(name, make):
 
 def _base_root(path):
     slim = [f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "man", "locale", "info")]
-    _run("mmdebstrap", "--variant=essential", "--include=python3-pip,libstdc++6", *slim, "bookworm", path)
+    packages = "python3-pip,libstdc++6,openssh-server,sssd-ldap,libnss-sss,libpam-sss,slapd"
+    _run("mmdebstrap", "--variant=essential", f"--include={packages}", *slim, "bookworm", path)
 
 
 def _wheels(path):
@@ -55,7 +56,7 @@ def build_batchyard(work):
         b"".join((REPOSITORY / name).read_bytes() for name in ("constraints.txt", "pyproject.toml"))
     )
     with ThreadPoolExecutor() as threads:
-        root = threads.submit(_cached, "base.tar", _base_root)
+        root = threads.submit(_cached, "base-with-ssh.tar", _base_root)
         wheels = _cached(f"wheels-{pins.hexdigest()[:12]}", _wheels)
     buildah = ["buildah", "--root", f"{work}/buildah", "--runroot", f"{work}/buildah-run"]
     base = _archive(work / "base.tar", "localhost/base:test", root.result().read_bytes(), [])

@@ -150,6 +150,6 @@ def test_a_login_has_the_jobs_memory_limit_and_can_be_cancelled_alone(cluster):
     login = log_in(cluster, f"{HOG}; echo $?; exec sleep 600")
     assert login.stdout.readline() == "137\n"
     cluster.sh(f"scancel {job}.extern")
-    assert login.wait() == -signal.SIGTERM
+    assert login.wait() == -signal.SIGKILL
     eventually(lambda: states(cluster, job)[f"{job}.extern"] == "OUT_OF_MEMORY")
     assert cluster.state(job) == "RUNNING"
