@@ -1,0 +1,1 @@
+"""Task-launch plugins, which run a task in its user's container image."""
