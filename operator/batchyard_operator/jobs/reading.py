@@ -19,6 +19,7 @@ from batchyard_operator.site import Site
 _RUN_ARGUMENTS = '#!/bin/sh\nexec "$@"\n'
 _OPTIONS = {
     "working_dir": "chdir",
+    "image": "container-image",
     "output": "output",
     "partition": "partition",
     "account": "account",
@@ -113,6 +114,7 @@ def _options(spec: BatchJobSpec) -> Iterator[str]:
     if strays or "--" in (spec.options or ()) or "wrap" in dict(found):
         raise _invalid("`options` takes only options of sbatch: what to run goes in `script` or `command`")
     yield from spec.options or ()
+    yield from (f"--container-mounts={mount}" for mount in spec.mounts or ())
     if profile := spec.profile:
         yield f"--profile={','.join(profile.sources) or 'none'}"
         if profile.interval_seconds:

@@ -106,6 +106,7 @@ class HeldJob:
             settings.host_cpus(share.cpus),
             settings.options.commands or "",
             settings.profile(self.record.job, order.step, share),
+            settings.image(self.record.job, order.launch),
         )
         if launch.profile and settings.configure.profiles.merge:
             self.node.ledger.add(self.record.job.id, self.record.job.owner, launch.profile)

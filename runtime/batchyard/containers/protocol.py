@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 
+from batchyard.model.image import Image
 from batchyard.model.job import Job, JobState, Script
 from batchyard.model.manifest import Timeouts
 from batchyard.model.profile import Source
@@ -71,6 +72,13 @@ class ProfilePlan(Record, frozen=True):
     """The node's number for each of the step's GPUs, by the minor number of its device file."""
 
 
+class ImagePlan(Record, frozen=True):
+    image: Image
+    plugin: str
+    """As `module:class`."""
+    options: dict[str, str]
+
+
 class Message(Record, frozen=True, tag=True):
     pass
 
@@ -88,6 +96,7 @@ class Launch(Message, frozen=True):
     """The step's host CPUs; none means no confinement."""
     commands: str = ""
     profile: ProfilePlan | None = None
+    image: ImagePlan | None = None
 
 
 class Stop(Message, frozen=True):

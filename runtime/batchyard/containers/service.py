@@ -17,6 +17,7 @@ from batchyard.containers.fence import Fence
 from batchyard.containers.guest_books import BOOKS
 from batchyard.containers.guests import Guests
 from batchyard.containers.holdings import Holdings
+from batchyard.containers.image_probe import ImageProbe
 from batchyard.containers.ledger import MergerPort
 from batchyard.containers.logins import Logins
 from batchyard.containers.port import Port
@@ -96,6 +97,7 @@ class Service:
         self._fence.witnesses = self._remembered.witnesses
         self._loop = asyncio.get_running_loop()
         self._health = Health(options.node, options.commands, self._beat_now)
+        self._images = ImageProbe(options.spool, self._beat_now)
         self._started = int(time.time())
         self._settings: Settings | None = None
         self._fatal: ConfigurationError | None = None
@@ -278,6 +280,7 @@ class Service:
         else:
             self._remember(configure=configure)
         self._configured = True
+        self._images.hasten()
         self._beat_now()
 
     def _beat_now(self) -> None:
@@ -323,6 +326,7 @@ class Service:
         if self._settings:
             site = self._settings.configure
             self._health.follow(site.health_check, site.cluster, busy=bool(self._holdings.jobs))
+            self._images.follow(self._settings.launcher)
         # Timers are not exact, and a heartbeat that is a little early does no harm.
         if self._link and self._configured and now - self._last_heartbeat > timeouts.heartbeat - 0.5:
             self._last_heartbeat = now
@@ -336,7 +340,8 @@ class Service:
                     os.getloadavg()[0],
                     free,
                     has_profiles,
-                    checking=self._health.first_run_pending,
+                    checking=self._health.first_run_pending or self._images.first_run_pending,
+                    image_problem=self._images.problem,
                     health=self._health.finding,
                 )
             )

@@ -8,17 +8,19 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from batchyard.containers.protocol import VERSION, JobRecord, Plugins, ProfilePlan
+from batchyard.containers.protocol import VERSION, ImagePlan, JobRecord, Plugins, ProfilePlan
 from batchyard.containers.shepherd.plan import SCRATCH_PREFIX
 from batchyard.containers.toolkit import toolkit
 from batchyard.hdf5.folder import NodeFile, step_label
 from batchyard.model import profile
+from batchyard.model.image import effective
 from batchyard.model.job import Job
 from batchyard.model.node import Address
 from batchyard.model.record import Record
-from batchyard.model.step import Step, StepShare
+from batchyard.model.step import Step, StepShare, TaskLaunch
 from batchyard.plugins import registry
 from batchyard.plugins.container.interface import ContainerPlugin, ContainerSpec, Unavailable
+from batchyard.plugins.launch.interface import LaunchPlugin
 from batchyard.plugins.switch.facade import NodeSwitch
 from batchyard.transport.daemon import ConfigurationError
 from batchyard.transport.orders import Configure
@@ -98,6 +100,15 @@ def _choose_plugins(options: Options, configure: Configure) -> Plugins:
     raise ConfigurationError(f"no container plugin can be used here: {'; '.join(reasons)}")
 
 
+def _make_launcher(configure: Configure) -> LaunchPlugin:
+    wanted = configure.images
+    try:
+        launcher: LaunchPlugin = registry.load("launch", wanted.plugin, LaunchPlugin)(wanted.options)
+    except ValueError as error:
+        raise ConfigurationError(f"the launch plugin {wanted.plugin!r}: {error}") from error
+    return launcher
+
+
 class Settings:
     """Raises ConfigurationError."""
 
@@ -115,11 +126,18 @@ class Settings:
             self._cpus = ()
         try:
             self.plugins = _choose_plugins(options, configure)
+            self.launcher = _make_launcher(configure)
         except registry.PluginError as error:
             raise ConfigurationError(str(error)) from error
 
     def host_cpus(self, indexes: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(self._cpus[index] for index in indexes if index < len(self._cpus))
+
+    def image(self, job: Job, tasks: TaskLaunch | None) -> ImagePlan | None:
+        image, plugin = effective(job.spec.image, tasks.image if tasks else None), type(self.launcher)
+        return image and ImagePlan(
+            image, f"{plugin.__module__}:{plugin.__name__}", self.configure.images.options
+        )
 
     def profile(self, job: Job, step: Step, share: StepShare) -> ProfilePlan | None:
         site = self.configure.profiles

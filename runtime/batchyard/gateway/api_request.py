@@ -28,6 +28,10 @@ class JobOptions(TypedDict, total=False):
     time_limit: timedelta | int | str | None
     """A number is minutes."""
     array: range | str | None
+    image: StrPath | None
+    """A container image: a path, or a name in a registry."""
+    mounts: Sequence[str] | None
+    """What else the image sees, each as "SOURCE[:TARGET[:ro]]"."""
     hold: bool | None
     after_ok: JobId | Iterable[JobId] | None
     after_any: JobId | Iterable[JobId] | None
@@ -60,7 +64,7 @@ class JobRequest:
     def __init__(self, script: StrPath, **options: Unpack[JobOptions]) -> None:
         for unknown in options.keys() - JobOptions.__optional_keys__:
             raise TypeError(f"unknown job option {unknown!r}; others of sbatch go in `options=[...]`")
-        for name in ("arguments", "options"):
+        for name in ("arguments", "options", "mounts"):
             if isinstance(options.get(name), str):
                 raise TypeError(f"`{name}` takes a list of words, not one string")
         self.script = script
@@ -82,6 +86,9 @@ def _spell_options(options: JobOptions) -> list[str]:
         for name, value in options.items()
         if name in _SBATCH_NAMES and value is not None
     ]
+    if (image := options.get("image")) is not None:
+        words.append(f"--container-image={image if isinstance(image, str) else os.path.abspath(image)}")
+    words += [f"--container-mounts={mount}" for mount in options.get("mounts") or ()]
     if options.get("hold"):
         words.append("--hold")
     after = {"afterok": options.get("after_ok"), "afterany": options.get("after_any")}

@@ -112,6 +112,19 @@ class BatchJobSpec(Section, frozen=True):
         | None
     ) = None
     env: Annotated[tuple[Variable, ...], Meta(max_length=MAX_ITEMS)] | None = None
+    image: (
+        Annotated[
+            _Text, Meta(description="`--container-image`: a path on the nodes, or a name in a registry.")
+        ]
+        | None
+    ) = None
+    mounts: (
+        Annotated[
+            tuple[_Text, ...],
+            Meta(max_length=100, description="`--container-mounts`: each `SOURCE[:TARGET[:ro]]`."),
+        ]
+        | None
+    ) = None
     working_dir: Annotated[_Text, Meta(description="`--chdir`. By default the job user's home.")] | None = (
         None
     )

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from batchyard.model import indexes
+from batchyard.model.image import Image
 from batchyard.model.indexes import Indexes
 from batchyard.model.limits import MAX_TAIL_BYTES
 from batchyard.model.process import Identity, Inheritance, Streams
@@ -155,6 +156,7 @@ class JobSpec(Record, frozen=True):
     attended: bool = False
     """An srun or salloc process holds the allocation, which is freed when that process is gone."""
     profiling: Profiling | None = None
+    image: Image | None = None
 
 
 class Tail(Record, frozen=True):

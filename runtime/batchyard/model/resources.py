@@ -54,6 +54,8 @@ class Resources(Record, frozen=True):
     switches: Positive | None = None
     """The most leaf switches, until the job has been eligible for `switch_wait` seconds."""
     switch_wait: Count | None = None
+    needs_images: bool = False
+    """Set by the dispatcher for a job that has an image."""
 
 
 class Share(Record, frozen=True):

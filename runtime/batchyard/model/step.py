@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from batchyard.model.image import Image
 from batchyard.model.job import Job, JobState
 from batchyard.model.process import Inheritance, Streams
 from batchyard.model.profile import Profiling
@@ -77,6 +78,7 @@ class TaskLaunch(Record, frozen=True):
     pmi: bool = False
     task_prolog: Text | None = None
     task_epilog: Text | None = None
+    image: Image | None = None
 
 
 class StepShare(Record, frozen=True):

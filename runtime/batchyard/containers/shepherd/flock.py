@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from batchyard.containers.shepherd.meter import Meter
@@ -17,7 +18,15 @@ _SAMPLE_SECONDS = 2
 
 
 class Flock:
-    def __init__(self, host: Host, tools: Toolkit, meter: Meter) -> None:
+    def __init__(
+        self,
+        host: Host,
+        tools: Toolkit,
+        meter: Meter,
+        spared: Callable[[Iterable[int], int], set[int]] | None,
+    ) -> None:
+        """`spared` names the processes that a signal to the whole step passes over."""
+        self._spared = spared
         self._host = host
         self._tools = tools
         self._meter = meter
@@ -52,6 +61,13 @@ class Flock:
     def signal(self, number: int, tasks_only: bool = False) -> None:
         if self.halted:  # SIGCONT must not undo the freeze
             self._held_signals.append((number, tasks_only))
+        elif (
+            self.container
+            and self._spared
+            and not tasks_only
+            and (spared := self._spared(self.tasks, number))
+        ):
+            self._signal_each((self.tasks.keys() | self.container.pids()) - spared, number)
         elif self.container:
             # A task that was forked a moment ago may not have entered the container yet.
             self._signal_each(self.tasks.keys() - (() if tasks_only else self.container.pids()), number)

@@ -74,6 +74,10 @@ class Plan:
             os.fsencode(launch.commands),
             join(workdir, prolog) if prolog else None,
         )
+        if launch.image:
+            from batchyard.containers.shepherd.in_image import InImage
+
+            self.context.image = InImage(launch, launch.image, bool(self.share.gpus))
 
     def script(self, path: str, hides_devices: bool) -> Task:
         assert self._launch.work

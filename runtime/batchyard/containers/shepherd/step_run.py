@@ -48,7 +48,7 @@ class StepRun(Run):
         self._plan = plan = Plan(launch, step)
         self._switch = self._tools.switch.step(self.job, step)
         self._meter = Meter(plan.node, plan.share.ranks)
-        self._flock = Flock(host, self._tools, self._meter)
+        self._flock = Flock(host, self._tools, self._meter, plan.context.image and plan.context.image.spared)
         self._wiring = launch.tasks and Wiring(
             host, step, launch.tasks, self.job.owner, plan.node, partial(self._fail, aborted=True)
         )
@@ -176,7 +176,7 @@ class StepRun(Run):
 
     def _start_epilog(self, task: Task) -> None:
         if self._flock.container and not self._killing:
-            context = replace(self._plan.context, prolog=None)
+            context = replace(self._plan.context, prolog=None, image=None)
             try:
                 self._flock.helpers.add(
                     self.fork(partial(become_task, self._flock.container.enter, context, task))

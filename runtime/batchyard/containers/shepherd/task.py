@@ -13,13 +13,16 @@ import termios
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
 from batchyard.containers.shepherd.children import LaunchError, ignore_signals
 from batchyard.containers.spool import write_all
 from batchyard.model.process import Identity
+
+if TYPE_CHECKING:
+    from batchyard.containers.shepherd.in_image import InImage
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ERROR_PREFIX = "slurmstepd: error: "
@@ -46,6 +49,7 @@ class Context(msgspec.Struct, gc=False):
     login: bool
     commands: bytes
     prolog: str | None = None
+    image: "InImage | None" = None
 
 
 class Task(msgspec.Struct, gc=False):
@@ -110,6 +114,8 @@ def become_task(enter: Callable[[], None], context: Context, task: Task) -> NoRe
         fcntl.ioctl(int(task.stdin), termios.TIOCSCTTY, 0)
     else:
         os.setpgid(0, 0)
+    if context.image:
+        context.image.introduce(context.owner)
     become_user(context)
     _connect_streams(task, context.truncate)
     try:
@@ -126,12 +132,21 @@ def become_task(enter: Callable[[], None], context: Context, task: Task) -> NoRe
         os.write(2, task.greeting.encode())
     if context.prolog:
         _run_prolog(context.prolog, environment)
+    argv = _in_image(context.image, task.argv, environment) if context.image else task.argv
     if task.pmi is not None:
         os.dup2(task.pmi, PMI_DESCRIPTOR)
         os.set_inheritable(PMI_DESCRIPTOR, True)
     for kind, limits in context.limits:
         resource.setrlimit(kind, limits)
-    _execute(task.argv, environment)
+    _execute(argv, environment)
+
+
+def _in_image(image: "InImage", argv: list[bytes], environment: Environment) -> list[bytes]:
+    try:
+        return image.command(argv, environment)
+    except OSError as error:
+        _warn(f"cannot use the image {image.source}: {error.strerror or error}")
+        os._exit(1)
 
 
 def offer_commands(environment: Environment, commands: bytes) -> None:

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import accounts, dependencies, mail, scheduling, site_policy
+from batchyard.dispatcher.core import accounts, dependencies, images, mail, scheduling, site_policy
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.family import Family
@@ -94,6 +94,9 @@ def complete(state: State, spec: JobSpec, *, batch: bool) -> JobSpec:
     """The spec with its defaults, if the cluster could run it."""
     cluster, partition, asked = state.manifest.spec, _partition(state, spec.partition), spec.resources
     check_texts(spec)
+    if spec.image:
+        images.check(spec.image)
+        asked = replace(asked, needs_images=True)
     if asked.memory_per_node is None and asked.memory_per_cpu is None:
         asked = replace(asked, memory_per_cpu=state.memory_defaults[partition.name])
     if asked.required_nodes:

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from batchyard.dispatcher.core import images
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import JobSpec, Reason
@@ -85,6 +86,8 @@ def check_fit(state: State, partition: Partition, asked: Resources, *, held: boo
     if asked.excluded_nodes and (both := set(asked.required_nodes).intersection(asked.excluded_nodes)):
         raise RequestError(ErrorCode.INVALID_NODE, f"{min(both)} is both required and excluded")
     check_counts(asked)
+    if asked.needs_images:
+        images.check_partition(state, partition.name)
     if (asked.gpus_per_node or asked.gpus_per_task) and not any(
         s.gpus for s in state.manifest.spec.node_sets
     ):

@@ -14,6 +14,7 @@ from batchyard.dispatcher.core import (
     deadlines,
     events,
     health,
+    images,
     job_requests,
     lifecycle,
     liveness,
@@ -117,6 +118,7 @@ class Core:
                 scheduling.advance(state)
                 deadlines.tick(state)
                 liveness.tick(state)
+                images.tick(state)
                 power.suspend_idle(state)
                 self._receipts.expire(state.uptime, state.changes)
                 self._auditor.expire()

@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from batchyard.dispatcher.core import adoption, extern, health, lifecycle, nodes, power, steps
+from batchyard.dispatcher.core import adoption, extern, health, images, lifecycle, nodes, power, steps
 from batchyard.dispatcher.core.events import NodeSaid, Respond
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState
@@ -35,6 +35,8 @@ def _heartbeat(state: State, node: Node, beat: Heartbeat) -> None:
     node.has_profiles = beat.has_profiles
     state.known_witnesses[node.name] = beat.witnesses
     health.on_finding(state, node, beat.health)
+    if not beat.checking:
+        images.on_probe(state, node, beat.image_problem)
     if not (node.responding or beat.checking):
         node.responding = True
         if node.power is not Power.SUSPENDING:

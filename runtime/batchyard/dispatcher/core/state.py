@@ -117,6 +117,7 @@ class State:
 
         self.changes = Changes()
         self.outbox: list[Instruction] = []
+        self.image_nodes_changed = False
         self.to_review: dict[int, None] = {}
         self.woken: set[int] = set()
         self.may_schedule = False

@@ -1,6 +1,6 @@
 """Requests that create, follow and cancel steps."""
 
-from batchyard.dispatcher.core import selection, steps
+from batchyard.dispatcher.core import images, selection, steps
 from batchyard.dispatcher.core.access import require_control
 from batchyard.dispatcher.core.admission import check_inheritance
 from batchyard.dispatcher.core.events import Asked, Wait
@@ -42,6 +42,8 @@ def create(state: State, call: Asked, request: requests.CreateStep) -> StepGrant
             state.crowded_out.add((job.id, spec))
             raise Wait(job.id)
         raise RequestError(ErrorCode.NODES_BUSY, "other steps hold the job's CPUs or GPUs")
+    if launch.image:
+        images.check_step(state, job, launch.image, (share.node for share in shares))
     try:
         step = steps.begin(state, job, job.next_step, spec, shares, launch)
     except SwitchExhausted as error:

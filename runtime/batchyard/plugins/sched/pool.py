@@ -29,6 +29,7 @@ class Pool:
         self.partitions: dict[str, int] = {}
         self.usable = 0
         self.asleep = 0
+        self.runs_images = 0
         self.with_free_cpu = (1 << len(self._free)) - 1
         for slot in self._free:
             self.refresh(slot.node)
@@ -38,6 +39,7 @@ class Pool:
     def refresh(self, node: Node) -> None:
         bit = self.slots[node.name].bit
         self.usable = self.usable | bit if node.usable else self.usable & ~bit
+        self.runs_images = self.runs_images & ~bit if node.image_problem else self.runs_images | bit
         self.asleep = self.asleep | bit if node.power is Power.ASLEEP else self.asleep & ~bit
 
     def mask(self, names: Iterable[str]) -> int:

@@ -13,6 +13,7 @@ from batchyard.slurm.errors import refusal_lines
 from batchyard.slurm.plans import AllocationPlan
 from batchyard.slurm.session import CommandError, Session
 from batchyard.slurm.submit import values
+from batchyard.slurm.submit.image import read_image
 from batchyard.slurm.submit.resources import for_allocation
 from batchyard.slurm.submit.settings import Settings
 
@@ -70,9 +71,10 @@ def job_spec(
     if "signal" in settings and settings["signal"].batch_only and not batch:
         raise settings.error("Invalid --signal specification", exit_code=255)
     dependency = values.dependency(settings["dependency"]) if get("dependency") else None
+    workdir = working_directory(settings)
     return JobSpec(
         name=get("job-name") or shown(name),
-        workdir=working_directory(settings),
+        workdir=workdir,
         resources=for_allocation(resources) if resources.required_nodes else resources,
         partition=get("partition", ""),
         time_limit=get("time"),
@@ -99,6 +101,7 @@ def job_spec(
         submit_session=session.session_id,
         attended=not batch and "no-shell" not in settings,
         profiling=settings.profiling,
+        image=read_image(settings, workdir),
     )
 
 

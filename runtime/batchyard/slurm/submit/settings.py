@@ -150,6 +150,10 @@ class Settings(dict[str, Any]):
                 value = tuple(dict.fromkeys(self.get(name, ()) + value))
             elif name in ("requeue", "no-requeue"):
                 name, value = "requeue", name == "requeue"
+            elif name in ("container-mount-home", "no-container-mount-home"):
+                name, value = "container-mount-home", name == "container-mount-home"
+            elif name == "container-mounts" and name in layer:
+                value = f"{self[name]},{value}"
             elif name == "verbose":
                 self.verbosity += 1
             layer.add(name)

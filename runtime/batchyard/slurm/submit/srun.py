@@ -14,6 +14,7 @@ from batchyard.model.step import Program, StepSpec, TaskLaunch, Terminal
 from batchyard.slurm.plans import SrunPlan
 from batchyard.slurm.session import CommandError, Session
 from batchyard.slurm.submit import multiprog
+from batchyard.slurm.submit.image import read_image
 from batchyard.slurm.submit.inheritance import read_inheritance
 from batchyard.slurm.submit.job import (
     NO_HETEROGENEOUS_JOBS,
@@ -91,6 +92,7 @@ async def _plan(settings: Settings, command: list[str]) -> SrunPlan:
         pmi=settings.get("mpi") == "pmi2",
         task_prolog=settings.get("task-prolog") or None,
         task_epilog=settings.get("task-epilog") or None,
+        image=read_image(settings, workdir, in_job=True) if job else None,
     )
     return SrunPlan(
         allocation_plan(settings, spec),
