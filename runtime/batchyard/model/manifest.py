@@ -148,12 +148,6 @@ class Partition(Section, frozen=True):
         int, Meta(ge=1, le=32767, description="This many of its jobs may take turns on one CPU.")
     ] = 1
     min_nodes: Annotated[int, Meta(ge=0, le=MAX_HOSTS, description="The fewest nodes for one job.")] = 0
-    default_memory_per_node: (
-        Annotated[
-            str, Meta(description="For jobs that ask for no memory, instead of an amount for each CPU.")
-        ]
-        | None
-    ) = None
     max_memory_per_node: (
         Annotated[str, Meta(description="The most that a job may ask for on one node.")] | None
     ) = None
