@@ -65,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def add(function: Callable[[argparse.Namespace], int], folder: str | None) -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(
-            function.__name__, help=function.__doc__, description=function.__doc__
+            function.__name__.replace("_", "-"), help=function.__doc__, description=function.__doc__
         )
         subparser.set_defaults(run=function)
         if folder:
@@ -106,6 +106,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     replaying.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the schedule, as SWF")
     replaying.add_argument("--chart", metavar="FILE", help="write the comparison, as one HTML page")
+    moving = add(import_slurm, None)
+    moving.add_argument("conf", type=Path, metavar="slurm.conf", help="beside gres.conf and topology.conf")
+    moving.add_argument("-i", "--inventory", type=Path, metavar="FILE", help="write an Ansible inventory")
+    moving.add_argument(
+        "--accounts",
+        nargs="?",
+        const="",
+        metavar="URL",
+        help="load accounts, QOS, usage and the next job id from slurmdbd's database into the running "
+        "cluster (default URL: BATCHYARD_SLURM_DATABASE)",
+    )
+    moving.add_argument("--dir", help="with --accounts: the cluster's folder (default: that on PATH)")
     saving, restoring = add(backup, None), add(restore, None)
     for subparser in (saving, restoring):
         subparser.add_argument("file", type=Path, metavar="FILE")
@@ -201,6 +213,14 @@ def simulate(options: argparse.Namespace) -> int:
     from batchyard.cli import simulate
 
     simulate.run(options)
+    return 0
+
+
+def import_slurm(options: argparse.Namespace) -> int:
+    """Print a Slurm site's configuration as a manifest, and list what could not be carried over."""
+    from batchyard.cli import import_slurm
+
+    import_slurm.run(options)
     return 0
 
 

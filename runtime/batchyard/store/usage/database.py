@@ -30,6 +30,8 @@ def is_mysql(url: str) -> bool:
 def open_mysql(url: str) -> sa.Engine:
     try:
         parsed = sa.make_url(url).set(drivername="mysql+pymysql")
+        if "@" in f"{parsed.host}{parsed.database}":  # the rest of a password, which errors would show
+            raise UnusableStore("in MariaDB's URL, write an @ of the password as %40")
         for name in parsed.query.keys() - signature(import_module("pymysql").connect).parameters.keys():
             raise UnusableStore(f"PyMySQL has no option {name!r}")
         return sa.create_engine(parsed, paramstyle="format", pool_pre_ping=True)
