@@ -5,6 +5,7 @@ import hashlib
 import hmac
 from collections.abc import Callable, Iterable, Mapping
 from importlib import metadata
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,9 @@ def check_manifest(path: str, nodes: list[str], leaving: list[str]) -> str:
     return manifest.metadata.name
 
 
-def complete_manifest(path: str, nodes: Iterable[Mapping[str, Any]], reserved: float, deployed: str) -> str:
+def complete_manifest(
+    path: str, nodes: Iterable[Mapping[str, Any]], reserved: float, deployed: str, policy_file: str
+) -> str:
     """`nodes` are the variables of those in this run, and `deployed` is as slurp gives it."""
     found = {
         node["inventory_hostname"]: hardware.measured(
@@ -44,7 +47,8 @@ def complete_manifest(path: str, nodes: Iterable[Mapping[str, Any]], reserved: f
         )
         for node in nodes
     }
-    return hardware.complete(Path(path).read_bytes(), found, base64.b64decode(deployed))
+    policy = decode_source(Path(policy_file).read_bytes()) if policy_file else ""
+    return hardware.complete(Path(path).read_bytes(), found, base64.b64decode(deployed), policy)
 
 
 def release_name(wheel: str, version: str, *inputs: object) -> str:

@@ -8,13 +8,14 @@ from contextlib import suppress
 import msgspec
 
 from batchyard.model.errors import RequestError
+from batchyard.model.manifest import BatchCluster
 from batchyard.model.manifest_reader import ManifestError
 from batchyard.model.node import Address
 from batchyard.transport.authority import Authority
 from batchyard.transport.requests import Cluster, GetCluster, Reconfigure
 from batchyard.transport.tls import Role
 from batchyard_operator.api import CLUSTERS, ApiError, Object, Resource
-from batchyard_operator.cluster import names, objects, pods, rollout, spec
+from batchyard_operator.cluster import last_valid, names, objects, pods, rollout, spec
 from batchyard_operator.cluster.keys import Keys
 from batchyard_operator.cluster.kind import ConditionType
 from batchyard_operator.cluster.names import Plan
@@ -99,7 +100,7 @@ class Controller:
 
     async def _pass(self) -> bool:
         if self._generation != self._body["metadata"]["generation"]:
-            self._read_spec()
+            await self._read_spec()
         self._owned.problems = []
         found = Findings(self._invalid, self._owned.problems)
         if self._plan:
@@ -111,14 +112,20 @@ class Controller:
                 found.refusals[:] = [error]
         return await self._report(found)
 
-    def _read_spec(self) -> None:
+    async def _read_spec(self) -> None:
         """An invalid one leaves the last in force."""
         try:
-            plan = Plan(self.uid, spec.read(self._body), self._operator.options)
-            self._plan, self._objects, self._invalid = plan, list(objects.applied(plan)), ""
+            self._follow(spec.read(self._body))
+            self._invalid = ""
         except ManifestError as error:
             self._invalid = str(error)
+            if not self._plan and (earlier := await last_valid.recall(self._owned, self._key[1])):
+                self._follow(earlier)
         self._generation = self._body["metadata"]["generation"]
+
+    def _follow(self, manifest: BatchCluster) -> None:
+        plan = Plan(self.uid, manifest, self._operator.options)
+        self._plan, self._objects = plan, list(objects.applied(plan))
 
     async def _reconcile(self, plan: Plan, found: Findings) -> None:
         authority = await self._keys.authority(plan)

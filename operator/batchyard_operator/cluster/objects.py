@@ -7,7 +7,7 @@ import msgspec
 from batchyard.model.kubernetes import Kubernetes
 from batchyard.model.limits import MAX_HOSTS
 from batchyard_operator.api import Object
-from batchyard_operator.cluster import names, pods, spec
+from batchyard_operator.cluster import last_valid, names, pods, spec
 from batchyard_operator.cluster.names import Plan
 from batchyard_operator.pod import layout
 
@@ -17,6 +17,7 @@ _OPERATOR = {"app.kubernetes.io/name": "batchyard", "app.kubernetes.io/component
 def applied(plan: Plan) -> Iterator[Object]:
     settings = plan.manifest.spec.kubernetes
     yield plan.object(names.CONFIG_MAPS, "settings", data=settings_files(plan))
+    yield last_valid.record(plan)
     yield _service(plan, "dispatcher", "dispatcher", {"requests": layout.DISPATCHER_PORT})
     yield _service(plan, "nodes", "node", {}, clusterIP="None", publishNotReadyAddresses=True)
     if settings.network_policy:

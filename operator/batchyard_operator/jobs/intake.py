@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 _JOBS_PER_ROUND = 500
 _RETRY_SECONDS = 2
 
+_Accepted = tuple[int, tuple[str, ...]]
+"""A job's id, and the notes of the site's policy."""
+
 
 class _Unready(Exception):
     def __init__(self, name: str, reason: str, problem: str) -> None:
@@ -99,10 +102,11 @@ class Intake:
         for batch in batches([submission for job, submission in ready.values() if not job.gone]):
             for submission, outcome in zip(batch, await self._send(batch), strict=True):
                 job, _ = ready[submission.spec.origin]
-                if isinstance(outcome, int):
-                    self._accept(job, outcome)
-                else:
+                if isinstance(outcome, RequestError):
                     refused.append((job, outcome))
+                else:
+                    job.remarks = [*job.remarks, *outcome[1]]
+                    self._accept(job, outcome[0])
         # The partition that a job lacks may have been applied a moment before it.
         final = refused and applied and await self._is_current() and manifest is self._site.manifest
         for job, error in refused:
@@ -151,10 +155,11 @@ class Intake:
             return ""
         raise _Hopeless(name, Reason.DEPENDENCY_NEVER.value, f"has ended as {other.status.state}")
 
-    async def _send(self, batch: Sequence[Submission]) -> list[int | RequestError]:
+    async def _send(self, batch: Sequence[Submission]) -> list[_Accepted | RequestError]:
         """The dispatcher takes all of a request or none, so a refused one is halved."""
         try:
-            return list((await insist(self._site, Submit(tuple(batch)), self._site.job_user)).ids)
+            submitted = await insist(self._site, Submit(tuple(batch)), self._site.job_user)
+            return [(id, submitted.notes.get(place, ())) for place, id in enumerate(submitted.ids)]
         except RequestError as error:
             if len(batch) == 1:
                 return [error]

@@ -10,5 +10,9 @@ argument_specs:
         type: float
         description: The share of a node's measured memory that jobs are not offered.
         default: 5
+      batchyard_manifest_submit_policy:
+        type: str
+        description: A Python file on the control host, which becomes the manifest's submitPolicy.source.
+        default: ""
   publish:
     short_description: Applies the manifest to the running dispatchers

@@ -31,5 +31,5 @@
     batchyard_manifest_text: >-
       {{ batchyard_manifest_file | batchyard.cluster.complete_manifest(
            batchyard_play_nodes | map('extract', hostvars), batchyard_manifest_reserved_percent,
-           batchyard_manifest_deployed.content | default('')) }}
+           batchyard_manifest_deployed.content | default(''), batchyard_manifest_submit_policy) }}
   run_once: true

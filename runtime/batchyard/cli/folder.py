@@ -32,6 +32,10 @@ class ClusterFolder:
     def founded(self) -> bool:
         return self._lock.exists()
 
+    @property
+    def database_url(self) -> str:
+        return "sqlite:///" + str(self.database).replace("%", "%25").replace("?", "%3F")
+
     def log(self, component: str) -> Path:
         return self.logs / f"{component}.log"
 

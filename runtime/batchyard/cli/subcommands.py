@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from batchyard.cli.audit import add_audit
 from batchyard.cli.errors import LaunchError
 from batchyard.cli.folder import ClusterFolder
 from batchyard.cli.reports import add_reports
@@ -118,6 +119,7 @@ def _parser() -> argparse.ArgumentParser:
         "cluster (default URL: BATCHYARD_SLURM_DATABASE)",
     )
     moving.add_argument("--dir", help="with --accounts: the cluster's folder (default: that on PATH)")
+    add_audit(subparsers.add_parser("audit", help="Show who cancelled, drained or changed what."))
     saving, restoring = add(backup, None), add(restore, None)
     for subparser in (saving, restoring):
         subparser.add_argument("file", type=Path, metavar="FILE")
@@ -203,7 +205,7 @@ def rollup(options: argparse.Namespace) -> int:
             folder.refuse_tampering()
             if not folder.database.exists():
                 raise LaunchError(_no_cluster(str(folder.path)))
-            options.database = "sqlite:///" + str(folder.database).replace("%", "%25").replace("?", "%3F")
+            options.database = folder.database_url
     options.run = None
     return run(options)
 
@@ -225,7 +227,7 @@ def import_slurm(options: argparse.Namespace) -> int:
 
 
 def backup(options: argparse.Namespace) -> int:
-    """Copy the queue and the history to a private file. The cluster may be running."""
+    """Copy the queue, the history and usage to a private file. The cluster may be running."""
     from batchyard.cli import backups
 
     backups.back_up(_store(options), options.file)
@@ -233,7 +235,7 @@ def backup(options: argparse.Namespace) -> int:
 
 
 def restore(options: argparse.Namespace) -> int:
-    """Replace a stopped cluster's queue and history with a backup's."""
+    """Replace a stopped cluster's queue, history and usage with a backup's."""
     from batchyard.cli import backups
 
     next_job_id = backups.restore(_store(options), options.file, options.next_job_id)

@@ -1,6 +1,7 @@
 """The Python API. It speaks to the host's gateway, as the commands do."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -65,11 +66,16 @@ class Client:
             except RequestError as error:
                 raise SubmitError(error.code, f"request {index}: " * bool(index) + error.detail) from None
         ids: list[int] = []
+        notes: dict[str, None] = {}
         for batch in batches(submissions):
             try:
-                ids += call(self._socket, Submit(batch)).ids
+                submitted = call(self._socket, Submit(batch))
             except RequestError as error:
                 raise SubmitError(error.code, error.detail, ids) from None
+            ids += submitted.ids
+            notes.update((note, None) for said in submitted.notes.values() for note in said)
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
         return ids
 
     def job(self, job: JobId) -> JobInfo:

@@ -11,6 +11,7 @@ from batchyard.model.usage import NEVER, Charges
 from batchyard.rollup.cluster import KINDS, Cluster
 from batchyard.rollup.errors import RollupError
 from batchyard.rollup.progress import Progress, stage
+from batchyard.rollup.revisions import note_revisions
 from batchyard.store.usage import schema
 from batchyard.store.usage.calendar import Calendar
 from batchyard.store.usage.database import overlapping
@@ -115,5 +116,9 @@ def _sum_month(cluster: Cluster, began: int, ended: int) -> None:
         sa.select(periods.c.record).where(_of(cluster, [DAY], began, ended))
     ):
         total.add(msgspec.msgpack.decode(record, type=Charges))
-    cluster.connection.execute(periods.delete().where(_of(cluster, [MONTH], began, ended)))
+    month = _of(cluster, [MONTH], began, ended)
+    if ended <= cluster.state.rolled_until:
+        old = cluster.connection.scalar(sa.select(periods.c.record).where(month))
+        note_revisions(cluster, began, msgspec.msgpack.decode(old, type=Charges) if old else Charges(), total)
+    cluster.connection.execute(periods.delete().where(month))
     _store(cluster, MONTH, [(began, ended, total)])

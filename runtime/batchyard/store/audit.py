@@ -34,7 +34,7 @@ def entries(databases: Databases, query: AuditQuery) -> list[Entry]:
             found += islice(
                 (each for each in revised if each.user in (query.users or [each.user])), query.last
             )
-    return sorted(reversed(found), key=attrgetter("time"))[-query.last :]
+    return sorted(found[::-1], key=attrgetter("time"))[-query.last :]
 
 
 def _conditions(query: AuditQuery) -> Iterator[sa.ColumnElement[bool]]:

@@ -1,24 +1,27 @@
-"""Backups: a SQLite file with the store's tables, whichever database the store is in."""
+"""Backups: a SQLite file with the tables of the store and of usage, whichever database they are in."""
 
 import os
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from batchyard.model.audit import Entry
 from batchyard.model.job import JobState, Reason
 from batchyard.store import reader, schema
 from batchyard.store.database import UnusableStore, migrate, open_engine, transaction
 from batchyard.store.records import Changes
+from batchyard.store.tables import copy_tables
 from batchyard.store.term import Claimant
+from batchyard.store.usage.backup import restore_usage, save_usage
+from batchyard.store.usage.database import Databases
 from batchyard.store.writer import Writer
 
-_ROWS_AT_ONCE = 2000
 _LEAST_ID_GAP = 100_000
 
 
@@ -36,22 +39,15 @@ def _scratch(folder: Path | None, copy_of: Path | None = None) -> Iterator[tuple
             engine.dispose()
 
 
-def _copy(source: sa.Connection, target: sa.Connection) -> None:
-    for table in schema.metadata.sorted_tables:
-        target.execute(table.delete())
-        # A generated key is left to the target, whose sequence would not follow given ones.
-        columns = [column for column in table.c if column is not table.autoincrement_column]
-        query = sa.select(*columns).order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_ONCE)
-        for rows in source.execute(query).mappings().partitions():
-            target.execute(table.insert(), [dict(row) for row in rows])
-
-
 def back_up(engine: sa.Engine, path: Path) -> None:
     """One moment of the store, which may be in use. The file is private, and appears whole."""
     with _scratch(path.parent) as (copy, draft):
         migrate(copy)
+        # Usage first: the next rollup then catches up with the store, which it could not unwind.
+        with closing(Databases(engine)) as databases:
+            save_usage(databases, copy)
         with transaction(engine) as source, transaction(copy, write=True) as target:
-            _copy(source, target)
+            copy_tables(schema.metadata, source, target)
         copy.dispose()
         os.replace(draft, path)
 
@@ -75,8 +71,10 @@ def restore(engine: sa.Engine, path: Path, next_job_id: int = 0) -> int:
         next_job_id = _hold_queue(
             backup, max(epoch + 1, int(time.time())), max(next_job_id, replaced_next_id)
         )
+        with closing(Databases(engine)) as databases:
+            restore_usage(databases, backup)
         with transaction(backup) as source, transaction(engine, write=True) as target:
-            _copy(source, target)
+            copy_tables(schema.metadata, source, target)
     return next_job_id
 
 
@@ -99,6 +97,7 @@ def _hold_queue(backup: sa.Engine, epoch: int, least_next_id: int) -> int:
             key = (steps.job == step.job, steps.attempt == step.attempt, steps.step == step.id)
             connection.execute(schema.steps.delete().where(*key))
     next_job_id = max(least_next_id, snapshot.next_job_id + max(snapshot.next_job_id, _LEAST_ID_GAP))
+    changes.audit.append(Entry(now, "restore", details={"next_job_id": next_job_id}))
     writer = Writer(backup, epoch)
     writer.commit(writer.prepare(changes), next_job_id)
     writer.close()

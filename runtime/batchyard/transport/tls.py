@@ -2,17 +2,23 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import ssl
+import time
 from collections.abc import Mapping
 from enum import StrEnum, auto
 from pathlib import Path
+from typing import ClassVar
 
 from batchyard.model.record import Record
 
 AUTHORITY_FILE = "ca.crt"
 CERTIFICATE_FILE = "tls.crt"
 KEY_FILE = "tls.key"
+_COMPLAINT_SECONDS = 10
+
+log = logging.getLogger(__name__)
 
 
 class Role(StrEnum):
@@ -28,6 +34,24 @@ class Role(StrEnum):
 class Peer(Record, frozen=True):
     role: Role
     name: str
+
+
+class _Accepting(ssl.SSLObject):
+    """Logs a failed handshake, which event loops pass over in silence. Whoever failed will soon try again."""
+
+    _quiet_until: ClassVar[dict[str, float]] = {}
+
+    def do_handshake(self) -> None:
+        try:
+            super().do_handshake()
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            raise
+        except ssl.SSLError as error:
+            cause = getattr(error, "verify_message", None) or error.reason
+            if time.monotonic() >= self._quiet_until.get(cause, 0):
+                self._quiet_until[cause] = time.monotonic() + _COMPLAINT_SECONDS
+                log.warning("refused a connection without a valid certificate of this cluster: %s", cause)
+            raise
 
 
 class Credentials:
@@ -47,7 +71,7 @@ class Credentials:
         self._key = source[KEY_FILE]
         self.client = _context(ssl.PROTOCOL_TLS_CLIENT, source[AUTHORITY_FILE])
         self.server = _context(ssl.PROTOCOL_TLS_SERVER, source[AUTHORITY_FILE])
-        self.server.num_tickets = 0
+        self.server.num_tickets, self.server.sslobject_class = 0, _Accepting
         self.use(source[CERTIFICATE_FILE])
 
     def use(self, certificate: bytes) -> None:

@@ -42,10 +42,11 @@ def _remembered(deployed: bytes) -> dict[str, Hardware]:
     }
 
 
-def complete(text: bytes, found: Mapping[str, Hardware], deployed: bytes) -> str:
+def complete(text: bytes, found: Mapping[str, Hardware], deployed: bytes, policy: str = "") -> str:
     """Nodes that were not `found` keep what they have in `deployed`, or wait to be seen.
 
-    A set whose nodes differ is split, and its partitions get all the parts.
+    A set whose nodes differ is split, and its partitions get all the parts. `policy` is the
+    source of a submit policy.
     """
     known = _remembered(deployed) | dict(found)
     document: Any = read_document(text)
@@ -57,6 +58,8 @@ def complete(text: bytes, found: Mapping[str, Hardware], deployed: bytes) -> str
         each | {"nodeSets": [part["name"] for name in each["nodeSets"] for part in parts[name]]}
         for each in spec["partitions"]
     ]
+    if policy:
+        spec["submitPolicy"] = spec.get("submitPolicy", {}) | {"source": policy}
     completed = yaml.safe_dump(document, sort_keys=False)
     read_manifest(completed.encode())
     return completed

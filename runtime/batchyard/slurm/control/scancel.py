@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from batchyard.model import hostlist
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
-from batchyard.model.job import JobRef, JobState
+from batchyard.model.job import Job, JobRef, JobState
 from batchyard.model.limits import MAX_SCRIPT_BYTES
 from batchyard.model.step import BATCH_STEP, EXTERN_STEP, step_name
+from batchyard.slurm.control.confirmation import Dialogue, Target
 from batchyard.slurm.control.words import job_list
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.options import CLUSTERS, Option, OptionTable, standard_options
@@ -34,9 +35,8 @@ OPTIONS = OptionTable(
         Option(
             "interactive",
             "i",
-            help="list the jobs with squeue first",
+            help="Ask about each job first. The end of the input spares the rest.",
             variables=("SCANCEL_INTERACTIVE",),
-            support="refused",
         ),
         Option("me", help="Only your own jobs."),
         Option(
@@ -90,12 +90,16 @@ async def run(session: Session) -> int:
     selection = await _selection(session, options)
     if selection is None:
         return 0
+    code = 0
+    if "interactive" in options:
+        targets, code = await _confirmed(session, options, selection, targets)
+        if not targets:
+            return code
     if "verbose" in options:
         for ref, step in targets:
             subject = f"job {ref}" if step is None else f"step {ref}.{step_name(step)}"
             session.err(f"scancel: {f'Signal {number} to' if number else 'Terminating'} {subject}\n")
 
-    code = 0
     refs = tuple(ref for ref, step in targets if step is None)
     if refs or not targets:
         for failure in await _act_on_jobs(session, options, replace(selection, refs=refs), number):
@@ -113,7 +117,7 @@ def _error(problem: str) -> CommandError:
     return CommandError(f"scancel: error: {problem}")
 
 
-def _target(word: str) -> tuple[JobRef, int | None]:
+def _target(word: str) -> Target:
     job, dot, step = word.partition(".")
     try:
         ref = JobRef.parse(job)
@@ -180,10 +184,27 @@ async def _nodes(session: Session, text: str) -> tuple[str, ...]:
     return nodes
 
 
-async def _matching(session: Session, options: dict[str, str], selection: JobFilter) -> tuple[JobRef, ...]:
+async def _confirmed(
+    session: Session, options: dict[str, str], selection: JobFilter, targets: list[Target]
+) -> tuple[list[Target], int]:
+    """Those that the user agrees to, and the exit code so far."""
+    dialogue, agreed, code = Dialogue(session), [], 0
+    if not targets:
+        return await dialogue.confirmed(await _matching(session, options, selection), None), 0
+    for ref, step in dict.fromkeys(targets):
+        jobs = await _matching(session, options, replace(selection, refs=(ref,)))
+        if not jobs and not options.keys() & {*_FILTERS, "quiet"}:
+            text = error_text(RequestError(ErrorCode.INVALID_JOB, ""))
+            session.err(f"scancel: error: Kill job error on job id {ref}: {text}\n")
+            code = 1
+        agreed += await dialogue.confirmed(jobs, step)
+    return agreed, code
+
+
+async def _matching(session: Session, options: dict[str, str], selection: JobFilter) -> list[Job]:
     jobs = (await session.call(GetJobs(selection))).jobs
     qos = options.get("qos")
-    return tuple(job.ref for job in jobs if qos is None or qos.lower() == (job.spec.qos or "normal").lower())
+    return [job for job in jobs if qos is None or qos.lower() == (job.spec.qos or "normal").lower()]
 
 
 async def _act_on_jobs(
@@ -191,7 +212,7 @@ async def _act_on_jobs(
 ) -> tuple[Failure, ...]:
     named = bool(selection.refs)
     if "qos" in options:
-        selection = JobFilter(await _matching(session, options, selection))
+        selection = JobFilter(tuple(job.ref for job in await _matching(session, options, selection)))
         if not selection.refs:
             return ()
     target: Literal["all", "batch", "steps"] = (

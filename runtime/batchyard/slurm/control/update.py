@@ -133,6 +133,8 @@ async def _update_jobs(session: Session, pairs: list[tuple[str, str]], selector:
     if fields:
         outcome = await session.call(Update(selection, JobChange(**fields)))
         failures += outcome.failures
+        for note in outcome.notes:
+            session.err(f"scontrol: {note}\n")
         if not refs and not outcome.affected and not failures:
             return [f'Job name "{subject}" not found']
     if hold and not failures:

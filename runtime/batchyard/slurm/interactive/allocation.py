@@ -23,7 +23,7 @@ from batchyard.slurm.interactive.waiting import (
 )
 from batchyard.slurm.plans import AllocationPlan
 from batchyard.slurm.session import CommandError, Session
-from batchyard.slurm.submit.job import refusals
+from batchyard.slurm.submit.job import refusals, relay_notes
 from batchyard.transport.requests import Cancel, Relinquish, Submission, Submit, Submitted, WaitReady
 
 _KEY = "allocation"
@@ -47,6 +47,7 @@ async def allocate(session: Session, plan: AllocationPlan) -> Job:
     with refusals(session, action):
         submitted = await session.hold(Submit((Submission(plan.spec),)), _KEY, _release)
     session.process.catch_signals(CAUGHT_SIGNALS)
+    await relay_notes(session, submitted)
     if submitted.started:
         return submitted.started
     if noted := session.process.recall(_KEY):

@@ -5,6 +5,7 @@ from batchyard.model.errors import RequestError
 from batchyard.model.resources import total
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.session import CommandError, Session
+from batchyard.slurm.submit.job import relay_notes
 from batchyard.slurm.times import Clock
 from batchyard.transport.requests import Submission, Submit
 
@@ -12,10 +13,12 @@ from batchyard.transport.requests import Submission, Submit
 async def forecast(session: Session, submission: Submission) -> str:
     """The line for standard error that says where the job would run."""
     try:
-        job = (await session.call(Submit((submission,), test_only=True))).started
+        submitted = await session.call(Submit((submission,), test_only=True))
     except RequestError as error:
         cause = f"{session.command}: error: {error.detail}"
         raise CommandError(f"{cause}\nallocation failure: {error_text(error)}") from None
+    await relay_notes(session, submitted)
+    job = submitted.started
     assert job, "the dispatcher describes a job that it only tests"
     clock = Clock(session.environment)
     start = clock(max(clock.now, job.spec.begin, job.started))

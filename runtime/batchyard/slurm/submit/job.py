@@ -16,6 +16,7 @@ from batchyard.slurm.submit import values
 from batchyard.slurm.submit.image import read_image
 from batchyard.slurm.submit.resources import for_allocation
 from batchyard.slurm.submit.settings import Settings
+from batchyard.transport.requests import Submitted
 
 NO_HETEROGENEOUS_JOBS = "heterogeneous jobs are not supported"
 _NO_STREAMS = Streams()
@@ -47,6 +48,12 @@ def refusals(session: Session, action: str) -> Iterator[None]:
         if error.exit_code == 1 and code.isascii() and code.isdigit() and 0 < int(code[:4]) < 256:
             error.exit_code = int(code[:4])
         raise
+
+
+async def relay_notes(session: Session, submitted: Submitted) -> None:
+    """What the site's policy has to say of a job that it accepted."""
+    if notes := submitted.notes.get(0):
+        await session.say("notes", "".join(f"{session.command}: {note}\n" for note in notes), error=True)
 
 
 def shown(text: str) -> str:

@@ -9,7 +9,13 @@ from batchyard.slurm.session import Session
 from batchyard.slurm.submit import script
 from batchyard.slurm.submit.forecast import forecast
 from batchyard.slurm.submit.inheritance import read_inheritance
-from batchyard.slurm.submit.job import NO_HETEROGENEOUS_JOBS, implied_variables, job_spec, refusals
+from batchyard.slurm.submit.job import (
+    NO_HETEROGENEOUS_JOBS,
+    implied_variables,
+    job_spec,
+    refusals,
+    relay_notes,
+)
 from batchyard.slurm.submit.resources import read_resources
 from batchyard.slurm.submit.settings import Settings
 from batchyard.slurm.submit.table import SBATCH
@@ -27,7 +33,9 @@ async def run(session: Session) -> int:
         if "test-only" in settings:
             session.err(await forecast(session, submission))
             return 0
-        (job,) = (await session.call(Submit((submission,)))).ids
+        submitted = await session.call(Submit((submission,)))
+    (job,) = submitted.ids
+    await relay_notes(session, submitted)
     if "quiet" not in settings:
         line = await _receipt(settings, job)
         if "wait" in settings:
