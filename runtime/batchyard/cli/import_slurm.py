@@ -44,9 +44,7 @@ def _load(url: str, folder: str | None, conversion: Conversion) -> None:
 
     socket = Path(folder or api_discovery.find_folder(), api_discovery.SOCKET)
     if not socket.exists():
-        raise LaunchError(
-            f"no cluster is up in {socket.parent.parent}; start one from the manifest, then bring the accounts"
-        )
+        raise LaunchError(f"no cluster is up in {socket.parent.parent}; start one from the manifest first")
     try:
         request, notes = read_accounts(url, conversion)
     except (RollupError, StoreError, UnusableStore) as error:
@@ -56,6 +54,6 @@ def _load(url: str, folder: str | None, conversion: Conversion) -> None:
     accounts, users = sum(not row.user for row in rows), len({row.user for row in rows if row.user})
     _say(
         *notes,
-        f"Loaded {accounts:,} accounts, {users:,} users and {len(request.roster.qos):,} QOS, with their usage. "
+        f"Loaded {accounts:,} accounts, {users:,} users and {len(request.roster.qos):,} QOS, with usage. "
         f"Job ids go on from {request.next_job_id} or later.",
     )
