@@ -43,6 +43,8 @@ def place(pool: Pool, nodes: int, asked: Resources, *, empty: bool = False) -> t
     if nodes & pool.asleep and not empty and (shares := place(pool, nodes & ~pool.asleep, asked)):
         return shares
     required = pool.mask(asked.required_nodes) if asked.required_nodes else 0
+    if asked.needs_images:
+        nodes &= pool.runs_images
     if asked.excluded_nodes:
         nodes &= ~pool.mask(asked.excluded_nodes)
     fixed = [(slot, room(slot, asked)) for slot in pool.each(required & nodes, empty=empty)]
