@@ -1,5 +1,9 @@
 ---
 # batchyard_daemons says which go, and batchyard_everything whether the runtime goes with them.
+- name: Let users log in again
+  ansible.builtin.include_tasks: ../../roles/batchyard_containers/tasks/unguard.yml
+  when: "'batchyard_nodes' in group_names"
+
 - name: Find the units
   ansible.builtin.find:
     paths: /etc/systemd/system

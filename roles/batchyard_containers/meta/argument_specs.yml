@@ -16,3 +16,12 @@ argument_specs:
         type: dict
         description: Settings for the unit's [Service] section, which replace the role's.
         default: {}
+      batchyard_containers_ssh:
+        type: bool
+        description: Lets a user log in by ssh only while they have a job here, and puts the login in that job. Login hosts stay open.
+        default: false
+      batchyard_containers_ssh_groups:
+        type: list
+        description: The groups whose members may always log in, as root may.
+        elements: str
+        default: [sudo, wheel]

@@ -11,3 +11,6 @@
     batchyard_service_launcher: "{{ batchyard_containers_scope }}"
     batchyard_service_arguments: "{{ batchyard_containers_arguments | select }}"
     batchyard_service_settings: "{{ batchyard_containers_settings | combine(batchyard_containers_unit) }}"
+
+- name: Say who may log in
+  ansible.builtin.include_tasks: "{{ 'guard' if batchyard_containers_ssh | bool and 'batchyard_login' not in group_names else 'unguard' }}.yml"

@@ -3,6 +3,7 @@ batchyard_containers_arguments:
   - --node={{ inventory_hostname }}
   - --spool={{ batchyard_folder }}/spool
   - --commands={{ batchyard_folder }}/bin
+  - --guests=userdb
   - --tls={{ batchyard_folder }}/tls/containers
   - --dispatcher={{ batchyard_dispatcher_addresses }}
   - --listen={{ batchyard_listen }}:{{ batchyard_node_port }}
@@ -23,3 +24,10 @@ batchyard_containers_settings:
   KeyringMode: inherit
   IgnoreSIGPIPE: "no"
   LimitMEMLOCK: infinity
+
+batchyard_containers_guard:
+  python: "{{ batchyard_root }}/current/bin/python"
+  spool: "{{ batchyard_folder }}/spool"
+  groups: "{{ batchyard_containers_ssh_groups }}"
+  user: "{{ ansible_user | default('') }}"
+  check: "{{ ansible_check_mode }}"

@@ -80,6 +80,10 @@ class Guests:
             if self._guests.pop(uid, None):
                 self._save()
 
+    def dismiss_all(self) -> None:
+        self._guests.clear()
+        self._save()
+
     def _admit(self, uid: int, guest: Guest | None) -> None:
         if guest:
             self._guests[uid], self._seen[uid] = guest, time.monotonic()

@@ -13,6 +13,7 @@ import time
 from contextlib import suppress
 
 from batchyard.containers import door
+from batchyard.containers.door_rules import VARIABLES
 from batchyard.containers.held_job import HeldJob
 from batchyard.containers.held_step import HeldStep
 from batchyard.containers.holdings import Holdings
@@ -24,8 +25,6 @@ from batchyard.plugins.container import procfs
 from batchyard.transport.orders import LoginBegan
 
 log = logging.getLogger(__name__)
-VARIABLES = "logins"
-"""A folder of the spool, with a shell script named by each visitor's uid."""
 _PATIENCE_SECONDS = 15
 
 

@@ -148,6 +148,8 @@ class Service:
             self._holdings.pool.close(wait=idle)
             if idle:
                 release_plugins()
+                if self._holdings.guests:
+                    self._holdings.guests.dismiss_all()
 
     async def _listen(self) -> None:
         def greet(link: Link[Any]) -> Port | MergerPort | None:
