@@ -27,6 +27,7 @@ _LEFT_BY_AN_IMAGE = [
 _MPI_DEFAULTS = {
     b"UCX_POSIX_USE_PROC_LINK": b"n",
     b"UCX_TLS": b"^cma",
+    b"UCX_WARN_INVALID_CONFIG": b"n",  # or a UCX without CMA says so on standard output
     b"FI_SHM_DISABLE_CMA": b"1",
     b"OMPI_MCA_btl_vader_single_copy_mechanism": b"none",
 }
