@@ -23,6 +23,8 @@ class JobFilter(Record, frozen=True):
     origins: tuple[Text, ...] = ()
     nodes: tuple[Text, ...] = ()
     states: tuple[JobState, ...] = ()
+    reservations: tuple[Text, ...] = ()
+    """Only for jobs in the queue."""
 
     def sieve(self) -> Callable[[Iterable[Job]], list[Job]]:
         """Keeps the jobs that match every field but `refs`."""
@@ -34,6 +36,7 @@ class JobFilter(Record, frozen=True):
             "spec.account": self.accounts,
             "spec.wckey": self.wckeys,
             "spec.origin": self.origins,
+            "spec.reservation": self.reservations,
             "shown_state": self.states,
         }
         tests = [(attrgetter(path), frozenset(values)) for path, values in fields.items() if values]

@@ -66,6 +66,7 @@ MailEvent = Literal[
     "BEGIN", "END", "FAIL", "REQUEUE", "INVALID_DEPEND", "ARRAY_TASKS",
     "TIME_LIMIT", "TIME_LIMIT_90", "TIME_LIMIT_80", "TIME_LIMIT_50",
 ]  # fmt: skip
+SuspendedFor = Literal["administrator", "preemptor", "turn"]
 TailBytes = Annotated[bytes, msgspec.Meta(max_length=MAX_TAIL_BYTES)]
 Nice = Annotated[int, msgspec.Meta(ge=-2147483645, le=2147483645)]
 
@@ -232,7 +233,7 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     notices: tuple[str, ...] = ()
     """The early signal and time-limit mails that this attempt has had."""
     switch_data: bytes = b""
-    suspended_for: Literal["administrator", "preemptor", "turn"] | None = None
+    suspended_for: SuspendedFor | None = None
     """Why it is suspended. All but an administrator's suspension end once its CPUs are free."""
     suspended_at: int = 0
     """When this attempt was last suspended or resumed."""
@@ -288,6 +289,12 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
         """Seconds, in this attempt."""
         lasting = max(0, (self.ended or int(now)) - self.suspended_at) if self.suspended_for else 0
         return self.suspended_seconds + lasting
+
+    def forget_interruptions(self) -> None:
+        """Before it waits to start again."""
+        self.suspended_for = None
+        self.suspended_at = self.suspended_seconds = self.suspended_before_resize = 0
+        self.preempted_at = self.grace_until = 0
 
 
 class JobChange(Record, frozen=True):

@@ -72,6 +72,9 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
     allocated_memory: int = 0
     allocated_gpus: tuple[int, ...] = ()
     completing: bool = False
+    reserved: bool = False
+    maintenance: bool = False
+    """These two say what kinds of reservation it is in now."""
     gpu_types: tuple[str, ...] = ()
     """One for each GPU, or none."""
     gres: dict[str, int] = {}

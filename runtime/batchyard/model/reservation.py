@@ -6,6 +6,7 @@ from batchyard.model.record import Count, Positive, Record, Text, Timestamp
 from batchyard.model.resources import Totals
 
 Flag = Literal["MAINT", "DAILY", "WEEKLY", "IGNORE_JOBS", "OVERLAP", "SPEC_NODES", "ALL_NODES", "PART_NODES"]
+Listed = Literal["nodes", "users", "accounts", "flags"]
 FLAG_BITS: dict[Flag, int] = {
     "MAINT": 0x1, "OVERLAP": 0x4000, "IGNORE_JOBS": 0x40, "DAILY": 0x4, "WEEKLY": 0x10,
     "SPEC_NODES": 0x8000, "ALL_NODES": 0x80000, "PART_NODES": 0x400,
@@ -53,5 +54,5 @@ class ReservationChange(Record, frozen=True):
     users: tuple[Text, ...] | None = None
     accounts: tuple[Text, ...] | None = None
     flags: tuple[Flag, ...] | None = None
-    added: dict[Literal["nodes", "users", "accounts", "flags"], tuple[Text, ...]] = {}
-    removed: dict[Literal["nodes", "users", "accounts", "flags"], tuple[Text, ...]] = {}
+    added: dict[Listed, tuple[Text, ...]] = {}
+    removed: dict[Listed, tuple[Text, ...]] = {}

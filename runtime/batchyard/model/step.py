@@ -165,6 +165,11 @@ class Step(msgspec.Struct, omit_defaults=True, gc=False):
     def task_count(self) -> int:
         return sum(len(share.ranks) for share in self.shares)
 
+    def time_suspended(self, job: Job, now: float) -> int:
+        if not (job.suspended_for and self.busy_nodes):
+            return self.suspended_seconds
+        return self.suspended_seconds + max(0, int(now) - max(job.suspended_at, self.started))
+
 
 def step_name(step: int) -> str:
     return "batch" if step == BATCH_STEP else "extern" if step == EXTERN_STEP else str(step)

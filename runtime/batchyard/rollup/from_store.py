@@ -34,6 +34,7 @@ def copy_store(cluster: Cluster, engine: sa.Engine, progress: Progress, since: i
                 unfinished.pop(key, None)
             progress(done := done + len(batch), whole)
         events, stored = dict(own.events(store, 0)), cluster.select(schema.events)
+        booked, copied = dict(own.bookings(store, 0)), cluster.select(schema.reservations)
         state.position = b"%d" % (store.scalar(sa.select(sa.func.max(jobs.c.id))) or 0)
     # A restore has taken these away. They did run, for as long as they were seen to.
     lost = {key: msgspec.msgpack.decode(record, type=Run) for key, record in unfinished.items()}
@@ -42,4 +43,6 @@ def copy_store(cluster: Cluster, engine: sa.Engine, progress: Progress, since: i
     cluster.put(schema.runs, lost, unfinished)
     cluster.put(schema.events, events, stored)
     cluster.remove(schema.events, cluster.missing(schema.events, stored, events))
+    cluster.put(schema.reservations, booked, copied)
+    cluster.remove(schema.reservations, cluster.missing(schema.reservations, copied, booked))
     state.read_at = max(state.read_at, now)

@@ -87,12 +87,16 @@ def _hold_queue(backup: sa.Engine, epoch: int, least_next_id: int) -> int:
         elif job.active:
             job = replace(job, state=JobState.PENDING, hold=job.hold or Reason.HELD_ADMIN, allocation=())
             job.started = job.resized = job.next_step = 0
+            job.forget_interruptions()
         changes.jobs[job.id] = replace(job, busy_nodes=(), dropped=(), configuring=False, switch_data=b"")
     changes.nodes = {node.name: replace(node, restored=True) for node in snapshot.nodes}
     steps = schema.steps.c
     with transaction(backup, write=True) as connection:
         connection.execute(schema.control.update().values(epoch=epoch, holder=""))
         connection.execute(schema.launches.delete())
+        paused = schema.suspensions
+        for job in (job for job in snapshot.jobs if job.under_way and job.batch and job.suspended_at):
+            connection.execute(paused.delete().where(paused.c.job == job.id, paused.c.attempt == job.attempt))
         for step in snapshot.steps:
             key = (steps.job == step.job, steps.attempt == step.attempt, steps.step == step.id)
             connection.execute(schema.steps.delete().where(*key))

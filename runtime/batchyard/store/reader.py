@@ -12,10 +12,11 @@ from batchyard.model.filters import JobFilter, RefSet
 from batchyard.model.job import Job, JobState, Script
 from batchyard.model.limits import MAX_HISTORY_ROWS
 from batchyard.model.node import Node
+from batchyard.model.reservation import Reservation
 from batchyard.model.step import Step, TaskLaunch
 from batchyard.store import schema
 from batchyard.store.database import transaction
-from batchyard.store.records import Receipt, Snapshot
+from batchyard.store.records import PartitionOverride, Receipt, Snapshot
 from batchyard.store.schema import jobs, steps
 
 _job = Decoder(Job).decode
@@ -45,6 +46,8 @@ def load(engine: sa.Engine, epoch: int) -> Snapshot:
         rows = [_job(record) for record in connection.scalars(held.order_by(jobs.c.id))]
         launch, receipts = Decoder(TaskLaunch).decode, sa.select(schema.receipts).order_by("serial")
         states = {row.kind: row.state for row in run(sa.select(schema.plugin_states))}
+        booked, overrides = schema.reservations.c, run(sa.select(schema.partition_overrides)).all()
+        current = connection.scalars(sa.select(booked.record).where(booked.current).order_by(booked.id)).all()
         return Snapshot(
             epoch,
             control.secret,
@@ -57,6 +60,11 @@ def load(engine: sa.Engine, epoch: int) -> Snapshot:
             [Decoder(Receipt).decode(row.record) for row in run(receipts)],
             states.get("switch"),
             roster(connection),
+            reservations=[*map(Decoder(Reservation).decode, current)],
+            last_reservation_id=connection.scalar(sa.select(sa.func.max(booked.id))) or 0,
+            partition_overrides={
+                row.name: Decoder(PartitionOverride).decode(row.record) for row in overrides
+            },
             audited_settings=states.get("audit"),
         )
 
@@ -121,6 +129,13 @@ def _in_period(states: tuple[JobState, ...], since: int, until: int | None) -> l
             return (jobs.c.started == 0) | (jobs.c.started > since)
         if state is JobState.RUNNING:
             return (jobs.c.started > 0) & by_then(jobs.c.started)
+        if state is JobState.SUSPENDED:
+            paused = schema.suspensions.c
+            lasting = (paused.ended == 0) | (paused.ended >= since)
+            within = (paused.ended == 0) | (paused.ended >= jobs.c.started)
+            during = (paused.job == jobs.c.id) & lasting & within & by_then(paused.started)
+            before_end = (jobs.c.ended == 0) | (paused.started <= jobs.c.ended)
+            return (jobs.c.started > 0) & sa.exists().where(during, before_end)
         return (jobs.c.state == state.value) & by_then(jobs.c.ended)
 
     conditions = [by_then(jobs.c.submitted)]

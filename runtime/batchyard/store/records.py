@@ -7,7 +7,9 @@ from batchyard.model.accounts import Association, Roster, WCKey
 from batchyard.model.audit import Entry
 from batchyard.model.job import Job, Script
 from batchyard.model.node import Node
+from batchyard.model.preemption import PartitionState
 from batchyard.model.record import Record
+from batchyard.model.reservation import Reservation
 from batchyard.model.step import Step, TaskLaunch
 
 StepKey = tuple[int, int, int]
@@ -31,6 +33,12 @@ class NodeEvent(Record, frozen=True):
     gpus: int
 
 
+class PartitionOverride(Record, frozen=True):
+    state: PartitionState
+    declared: PartitionState
+    """What the manifest said at the time."""
+
+
 @dataclass(slots=True)
 class Changes:
     next_job_id: int = 0
@@ -47,6 +55,11 @@ class Changes:
     node_events: list[NodeEvent] = field(default_factory=list)
     associations: dict[int, Association] = field(default_factory=dict)
     wckeys: dict[int, WCKey] = field(default_factory=dict)
+    reservations: dict[tuple[int, int], tuple[Reservation, bool]] = field(default_factory=dict)
+    """By id and segment, with whether it is still current."""
+    suspensions: dict[tuple[int, int, int], int] = field(default_factory=dict)
+    """The end of each, by job, attempt and start."""
+    partition_overrides: dict[str, PartitionOverride | None] = field(default_factory=dict)
     receipts: list[Receipt] = field(default_factory=list)
     expired_receipt: int = 0
     """The highest serial to delete."""
@@ -72,3 +85,6 @@ class Snapshot:
     roster: Roster = field(default_factory=lambda: Roster().with_root())
     audited_settings: bytes | None = None
     """The manifest as the audit trail last saw it."""
+    reservations: list[Reservation] = field(default_factory=list)
+    last_reservation_id: int = 0
+    partition_overrides: dict[str, PartitionOverride] = field(default_factory=dict)

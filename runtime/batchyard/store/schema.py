@@ -157,3 +157,32 @@ audit = Table(
     Index("audit_by_owner", "owner", "time"),
 )
 """Who changed what."""
+
+reservations = Table(
+    "reservations",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("segment", Integer, primary_key=True, autoincrement=False),
+    Column("current", Boolean, nullable=False),
+    Column("ended", BigInteger, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+)
+"""A row for each repetition, and for each change while it was active. One to come has its planned end."""
+
+suspensions = Table(
+    "suspensions",
+    metadata,
+    Column("job", BigInteger, primary_key=True, autoincrement=False),
+    Column("attempt", Integer, primary_key=True, autoincrement=False),
+    Column("started", BigInteger, primary_key=True, autoincrement=False),
+    Column("ended", BigInteger, nullable=False),
+)
+"""Apart from the job's record, since one that takes turns has thousands."""
+
+partition_overrides = Table(
+    "partition_overrides",
+    metadata,
+    Column("name", String(64), primary_key=True),
+    Column("record", LargeBinary, nullable=False),
+)
+"""The states that `scontrol update` has set."""

@@ -96,7 +96,19 @@ class Writer:
             (self._audit, [_audit_row(entry) for entry in changes.audit]),
             (self._expire_audit, [(changes.expired_audit,)] if changes.expired_audit else []),
         ]
+        if changes.suspensions or changes.reservations or changes.partition_overrides:
+            statements += self._lending(changes)
         return [(sql, rows) for sql, rows in statements if rows]
+
+    def _lending(self, changes: Changes) -> Prepared:
+        put, table, overrides = self._put, schema.partition_overrides, changes.partition_overrides.items()
+        booked = [(*key, current, r.end, _encode(r)) for key, (r, current) in changes.reservations.items()]
+        return [
+            (put[schema.suspensions], [(*key, ended) for key, ended in changes.suspensions.items()]),
+            (put[schema.reservations], booked),
+            (put[table], [(name, _encode(override)) for name, override in overrides if override]),
+            (self._drop[table], [(name,) for name, override in overrides if not override]),
+        ]
 
     def probe(self) -> Prepared:
         """A commit that needs some space, to find out whether a failed store works again."""

@@ -6,16 +6,19 @@ Each request names the type of its reply. A refusal is a RequestError instead.
 from typing import Generic, Literal, TypeVar, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from batchyard.model.accounts import Amendment, Edit
 from batchyard.model.audit import AuditQuery, Entry
 from batchyard.model.errors import ErrorCode
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobChange, JobRef, JobSpec, Script
-from batchyard.model.manifest import BatchCluster
+from batchyard.model.manifest import BatchCluster, Partition
 from batchyard.model.node import Address, Node
+from batchyard.model.preemption import PartitionState
 from batchyard.model.process import Identity
 from batchyard.model.record import Count, Record, SignalNumber, Text, Timestamp
+from batchyard.model.reservation import Reservation, ReservationChange
 from batchyard.model.statements import Statement, StatementQuery
 from batchyard.model.step import Step, StepSpec, TaskLaunch
 from batchyard.model.summary import Summary
@@ -167,6 +170,16 @@ class Requeue(Request[Outcome], frozen=True):
     hold: bool = False
 
 
+class Suspend(Request[Outcome], frozen=True):
+    filter: JobFilter
+
+
+class Resume(Request[Outcome], frozen=True):
+    """A job whose CPUs are in use stays suspended until they are free, and no newcomer gets them."""
+
+    filter: JobFilter
+
+
 class Update(Request[Outcome], frozen=True):
     filter: JobFilter
     change: JobChange
@@ -223,6 +236,15 @@ class Cluster(Record, frozen=True):
     store_problem: str = ""
     jobs: dict[str, int] = {}
     """Jobs and array tasks in the queue, by shown state in lower case. Only with `nodes`."""
+    reservations: list[Reservation] = []
+    partition_states: dict[str, PartitionState] = {}
+    """Those that `scontrol update` has set, in place of the manifest's."""
+
+    @property
+    def partitions(self) -> list[Partition]:
+        """With their present states."""
+        declared = self.manifest.spec.partitions
+        return [replace(each, state=self.partition_states.get(each.name, each.state)) for each in declared]
 
 
 class GetCluster(Request[Cluster], frozen=True):
@@ -237,6 +259,22 @@ class SetNodes(Request[Done], frozen=True):
     reason: Text = ""
     tag: Text = ""
     """For programs, with `drain` and `undrain`: passes over nodes that are drained under any other tag."""
+
+
+class SetPartition(Request[Done], frozen=True):
+    name: Text
+    state: PartitionState
+
+
+class Reserve(Request[Reservation], frozen=True):
+    name: Text
+    """A new one with none is given one."""
+    change: ReservationChange
+    create: bool = False
+
+
+class DeleteReservation(Request[Done], frozen=True):
+    name: Text
 
 
 class Evacuate(Request[Done], frozen=True):
@@ -310,6 +348,7 @@ AnyRequest = (
     | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | SetNodes
     | Evacuate | Reconfigure | Quiesce | Watch | ChangeAccounts | GetStatements | RunRollup
     | GetAudit
+    | Suspend | Resume | SetPartition | Reserve | DeleteReservation
 )  # fmt: skip
 
 

@@ -7,12 +7,13 @@ from itertools import groupby
 
 import sqlalchemy as sa
 from msgspec.msgpack import Decoder
+from msgspec.structs import replace
 
-from batchyard.model import hostlist
+from batchyard.model import hostlist, reservation
 from batchyard.model.job import Job
 from batchyard.model.resources import Totals, total
-from batchyard.model.usage import ROOT, Charges, Event, Run
-from batchyard.store.schema import control, jobs, node_events
+from batchyard.model.usage import ROOT, Charges, Event, Reservation, Run
+from batchyard.store.schema import control, jobs, node_events, reservations, suspensions
 from batchyard.store.usage.calendar import Calendar
 from batchyard.store.usage.schema import HOUR
 
@@ -37,7 +38,7 @@ def _tres(held: Totals) -> str:
     return ",".join(f"{name}={count}" for name, count in (counts | {"node": held.nodes}).items() if count)
 
 
-def _run(job: Job) -> Run:
+def _run(job: Job, pauses: tuple[tuple[int, int], ...]) -> Run:
     spec, owner = job.spec, job.owner
     signal = job.status & 0x7F
     # The wait belongs to the part before a resize.
@@ -49,13 +50,33 @@ def _run(job: Job) -> Run:
         job.resized or job.submitted, eligible, job.resized or job.started, job.ended, spec.time_limit or 0,
         hostlist.compress(job.nodes), _tres(total(job.allocation)), _tres(job.requested),
         job.requested.cpus * job.task_count, spec.workdir, group=owner.group,
+        reservation=job.reservation_id, reservation_name=spec.reservation, suspensions=pauses,
     )  # fmt: skip
 
 
 def runs(store: sa.Connection, wanted: sa.ColumnElement[bool]) -> Iterator[tuple[Key, Run]]:
     query = sa.select(jobs.c.record).where(wanted).execution_options(yield_per=5000)
     for job in map(Decoder(Job).decode, store.scalars(query)):
-        yield (job.id, job.segment), _run(job)
+        yield (job.id, job.segment), _run(job, _pauses(store, job) if job.suspended_at else ())
+
+
+def _pauses(store: sa.Connection, job: Job) -> tuple[tuple[int, int], ...]:
+    column = suspensions.c
+    query = sa.select(column.started, column.ended).where(column.job == job.id, column.attempt == job.attempt)
+    return tuple((started, ended) for started, ended in store.execute(query.order_by(column.started)))
+
+
+def bookings(store: sa.Connection, since: int) -> Iterator[tuple[Key, Reservation]]:
+    """Those that end after that time."""
+    records = store.scalars(sa.select(reservations.c.record).where(reservations.c.ended > since))
+    for row in map(Decoder(reservation.Reservation).decode, records):
+        began, flags = row.changed or row.start, sum(reservation.FLAG_BITS[flag] for flag in row.flags)
+        nodes, tres = hostlist.compress(row.nodes), _tres(replace(row.held, nodes=0))
+        if began < row.end:
+            yield (
+                (row.id, row.segment),
+                Reservation(row.id, row.name, began, row.end, nodes, tres, flags, row.payers),
+            )
 
 
 def events(store: sa.Connection, since: int) -> Iterator[tuple[Key, Event]]:
@@ -85,7 +106,9 @@ def charges(store: sa.Connection, zone: str, edges: list[int], now: int) -> list
     calendar = Calendar(zone, since, until)
     since, until = calendar.end(HOUR, since - 1), min(calendar.end(HOUR, until - 1), now)
     found = (run for _, run in runs(store, during(since, until)))
-    facts = Facts(found, [event for _, event in events(store, since)], [])
+    facts = Facts(
+        found, [event for _, event in events(store, since)], [each for _, each in bookings(store, since)]
+    )
     for tally in weeks(facts, calendar, since, until):
         owners = [bisect_right(edges, hour) - 1 for hour in tally.hours]
         firsts = [place for place, owner in enumerate(owners) if not place or owner != owners[place - 1]]
