@@ -12,23 +12,31 @@ from math import prod
 
 from batchyard.model.limits import MAX_HOSTS, MAX_TEXT_LENGTH
 
-_PATTERN = re.compile(r"(?:[^\[\],\s]|\[[^\[\]]*\])+")
+# Bounded, since each repetition takes memory. What has more parts is too long a name anyway.
+_PATTERN = re.compile(r"(?:[^\[\],\s]+|\[[^\[\]]*\]){1,300}")
 _BRACKET = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _MAX_NAME_LENGTH = 255
+_MAX_LIST_LENGTH = 4 << 20
+_TOO_MANY = f"a host list may name at most {MAX_HOSTS} hosts"
 
 
 def expand(text: str) -> list[str]:
     """Every name in order, repeats included. Raises ValueError for a malformed or oversized list."""
+    if len(text) > _MAX_LIST_LENGTH:
+        raise ValueError(f"a host list may have at most {_MAX_LIST_LENGTH} characters")
     if _PATTERN.sub("", text).replace(",", "").strip():
         raise ValueError(f"unbalanced brackets in host list {text[:MAX_TEXT_LENGTH]!r}")
     names: list[str] = []
     for pattern in _PATTERN.findall(text):
         parts = _BRACKET.split(pattern)
+        if pattern.count(",") >= MAX_HOSTS:
+            raise ValueError(_TOO_MANY)
         brackets = [_ranges(body) for body in parts[1::2]]
         if len(names) + prod(sum(len(r) for r, _ in ranges) for ranges in brackets) > MAX_HOSTS:
-            raise ValueError(f"a host list may name at most {MAX_HOSTS} hosts")
-        if sum(map(len, parts[::2])) + len(brackets) > _MAX_NAME_LENGTH:
+            raise ValueError(_TOO_MANY)
+        digits = sum(max(max(width, len(str(r[-1]))) for r, width in ranges) for ranges in brackets)
+        if sum(map(len, parts[::2])) + digits > _MAX_NAME_LENGTH:
             raise ValueError(f"a host name may have at most {_MAX_NAME_LENGTH} characters")
         choices = [[part] for part in parts]
         choices[1::2] = [[f"{n:0{width}}" for r, width in ranges for n in r] for ranges in brackets]

@@ -11,10 +11,14 @@ Indexes = tuple[tuple[Count, Count, Positive], ...]
 """Runs of (first, last, stride) that ascend and do not overlap."""
 
 _ITEM = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([0-9]{1,10}))?)?")
+_MAX_RUNS = 200_000
+_TOO_SCATTERED = f"array indexes may form at most {_MAX_RUNS} separate ranges"
 
 
 def parse(text: str) -> Indexes:
     """Reads `1-7:2,10`. Raises ValueError."""
+    if text.count(",") >= _MAX_RUNS:
+        raise ValueError(_TOO_SCATTERED)
     runs = []
     for item in text.split(","):
         match = _ITEM.fullmatch(item.strip())
@@ -26,7 +30,17 @@ def parse(text: str) -> Indexes:
         runs.append((first, last - (last - first) % stride, stride))
     if max(last for _, last, _ in runs) >= MAX_ARRAY_SIZE or count(tuple(runs)) > MAX_ARRAY_SIZE:
         raise ValueError(f"array indexes must be below {MAX_ARRAY_SIZE}")
-    return tuple(runs) if is_ordered(tuple(runs)) else collect(members(tuple(runs)))
+    return tuple(runs) if is_ordered(tuple(runs)) else _merged(runs)
+
+
+def _merged(runs: list[tuple[int, int, int]]) -> Indexes:
+    """With a byte for each index, since a set of millions would take seconds."""
+    taken = bytearray(max(last for _, last, _ in runs) + 1)
+    for first, last, stride in runs:
+        taken[first : last + 1 : stride] = b"1" * ((last - first) // stride + 1)
+    if taken.count(b"1\0") >= _MAX_RUNS:
+        raise ValueError(_TOO_SCATTERED)
+    return tuple((run.start(), run.end() - 1, 1) for run in re.finditer(b"1+", taken))
 
 
 def is_ordered(indexes: Indexes) -> bool:
