@@ -16,6 +16,7 @@ from batchyard.transport.requests import Cluster, GetCluster, Reconfigure
 from batchyard.transport.tls import Role
 from batchyard_operator.api import CLUSTERS, ApiError, Object, Resource
 from batchyard_operator.cluster import last_valid, names, objects, pods, rollout, spec
+from batchyard_operator.cluster.host_keys import HostKeys
 from batchyard_operator.cluster.keys import Keys
 from batchyard_operator.cluster.kind import ConditionType
 from batchyard_operator.cluster.names import Plan
@@ -52,6 +53,7 @@ class Controller:
         self.ready = False
         self._owned = Owned(self._api, self._key, self.uid)
         self._keys = Keys(self._owned)
+        self._host_keys = HostKeys(self._owned)
         self.nodes = NodePods(self._api, self._owned, cordoned, self._tell)
 
     def changed(self, resource: Resource) -> None:
@@ -132,6 +134,7 @@ class Controller:
         await self._keep_claim(plan)
         await self.nodes.look(plan)
         await self._keys.issue(plan, self.nodes.live)
+        await self._host_keys.keep(plan)
         await self._owned.apply_all(self._objects)
         site = await self._open_site(plan, authority)
         if site:

@@ -43,6 +43,8 @@ def applied(plan: Plan) -> Iterator[Object]:
             "template": pods.login(plan),
         }
         yield _service(plan, "login", "login", {}, clusterIP="None")
+        if settings.has_ssh:
+            yield from _ssh(plan)
         yield _budget(plan, "login", "login", maxUnavailable=1, unhealthyPodEvictionPolicy="AlwaysAllow")
         yield plan.object(names.DEPLOYMENTS, "login", "login", spec=logins)
     # Without a folder that outlives pods, nobody could read what it merges.
@@ -83,6 +85,21 @@ def _service(plan: Plan, part: str, role: str, ports: dict[str, int], **settings
     listed = [{"name": name, "port": port} for name, port in (ports | pods.metrics_ports(role)).items()]
     content = {"selector": plan.selector(role), "ports": listed, **settings}
     return plan.object(names.SERVICES, part, role, spec=content)
+
+
+def _ssh(plan: Plan) -> Iterator[Object]:
+    settings, logins = plan.manifest.spec.kubernetes, plan.selector("login")
+    service = {
+        "selector": logins,
+        "type": settings.ssh.service_type,
+        "ports": [{"name": "ssh", "port": layout.SSH_PORT}],
+        "sessionAffinity": "ClientIP",  # back to the pod that has one's tmux
+    }
+    yield plan.object(names.SERVICES, "ssh", "login", spec=service)
+    if settings.network_policy:
+        ingress = [{"ports": [{"port": layout.SSH_PORT}]}]
+        policy = {"podSelector": {"matchLabels": logins}, "policyTypes": ["Ingress"], "ingress": ingress}
+        yield plan.object(names.POLICIES, "ssh", spec=policy)
 
 
 def _budget(plan: Plan, part: str, role: str, **settings: object) -> Object:

@@ -14,6 +14,8 @@ from batchyard_operator.pod import layout
 _HEADROOM_MIB = 512
 _STOP_SECONDS = 10
 _STAGING = "/batchyard-runtime"
+HOST_KEYS = "ssh"
+"""The Secret, in which each role's key has the role's name."""
 _GPU = "nvidia.com/gpu"
 
 
@@ -50,6 +52,7 @@ class _Parts:
         ]
         self.mount("run", layout.FOLDER, emptyDir={})
         self.mount("settings", layout.SETTINGS, projected={"sources": sources})
+        self._add_access(sources)
         if role != "dispatcher" and plan.manifest.spec.kubernetes.home:
             self.mount("home", layout.HOMES, **plan.manifest.spec.kubernetes.home)
         self._add_runtime()
@@ -66,6 +69,26 @@ class _Parts:
     def probe(self, path: str, seconds: int, **settings: int) -> Object:
         request = {"path": path, "port": layout.DAEMONS[self.role][0]}
         return {"httpGet": request, "periodSeconds": seconds, "timeoutSeconds": 5, **settings}
+
+    def _add_access(self, settings_sources: list[Any]) -> None:
+        """A node needs the directory only to check logins."""
+        settings, secret = self.plan.manifest.spec.kubernetes, self.plan.name(HOST_KEYS)
+        serves_ssh = settings.has_ssh if self.role == "login" else self.role == "node" and settings.ssh.nodes
+        if settings.sssd_secret and (serves_ssh or self.role == "dispatcher"):
+            self.container["command"].append("--sssd")
+            self.mount(
+                "sssd", layout.SSSD_FILES, secret={"secretName": settings.sssd_secret, "defaultMode": 0o400}
+            )
+        if serves_ssh:
+            self.container["command"].append("--sshd")
+            self.container["ports"].append({"name": "ssh", "containerPort": layout.SSH_PORT})
+            # The baseline level allows these, but CRI-O does not give them unasked.
+            self.container["securityContext"]["capabilities"] = {"add": ["SYS_CHROOT", "AUDIT_WRITE"]}
+            items = [{"key": self.role, "path": layout.HOST_KEY.name, "mode": 0o400}]
+            self.mount("ssh", layout.HOST_KEY.parent, secret={"secretName": secret, "items": items})
+            if settings.ssh.nodes:
+                known = {"key": layout.KNOWN_HOSTS.name, "path": layout.KNOWN_HOSTS.name}
+                settings_sources.append({"secret": {"name": secret, "items": [known]}})
 
     def _add_runtime(self) -> None:
         options = self.plan.options

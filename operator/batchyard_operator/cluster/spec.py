@@ -15,6 +15,8 @@ from batchyard.model.units import parse_quantity
 from batchyard_operator.api import Object
 from batchyard_operator.pod import layout
 
+_PUBLIC_KEY = re.compile(r"([^\r\n]*[ \t])?(ssh|ecdsa|sk)-\S+[ \t]+AAAA[A-Za-z0-9+/]+=*([ \t][^\r\n]*)?")
+_MAX_KEY_LENGTH = 8192
 _HOST_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")
 
 
@@ -102,6 +104,13 @@ def _account_problems(settings: Kubernetes) -> Iterator[tuple[str, str]]:
     users = settings.all_users
     for uid in _repeated(user.uid for user in (*users.values(), DAEMON_USER)):
         yield "kubernetes.users", f"two users have the uid {uid}"
+    for index, user in enumerate(settings.users):
+        for key in user.ssh_keys:
+            if len(key) > _MAX_KEY_LENGTH or not _PUBLIC_KEY.fullmatch(key.strip()):
+                yield (
+                    f"kubernetes.users[{index}].sshKeys",
+                    "each is one line, as in a file such as id_ed25519.pub",
+                )
     for gid in _repeated(group.gid for group in settings.groups):
         yield "kubernetes.groups", f"two groups have the gid {gid}"
     for index, group in enumerate(settings.groups):

@@ -13,7 +13,7 @@ from contextlib import suppress
 import msgspec
 
 from batchyard.model.kubernetes import DAEMON_USER, Kubernetes
-from batchyard_operator.pod import layout, setup
+from batchyard_operator.pod import access, layout, setup
 from batchyard_operator.pod.accounts import Accounts, make_homes
 from batchyard_operator.pod.daemons import Daemon, daemons
 
@@ -36,6 +36,13 @@ class Child:
         user = None if self.daemon.privileged else DAEMON_USER.uid
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         self._started = time.monotonic()
+        if self.daemon.prepare:
+            try:
+                self.daemon.prepare()
+            except OSError as error:  # the pod's jobs and logins go on
+                log.error("cannot set up %s: %s", self.daemon.name, error)
+                self.due = self._started + _LONGEST_PAUSE_SECONDS
+                return
         self.process = subprocess.Popen(
             self.daemon.command,
             stdin=subprocess.DEVNULL,
@@ -117,6 +124,8 @@ class Pod:
                 return
             self._declared, settings = declared, msgspec.json.decode(declared, type=Kubernetes)
             self._accounts.declare(settings)
+            if self._options.sshd:
+                access.declare_keys(settings)
         except (OSError, msgspec.DecodeError) as error:
             log.error("cannot declare the cluster's users: %s", error)
             return
@@ -161,6 +170,8 @@ def main() -> None:
     parser.add_argument("--node", help="the node's name")
     parser.add_argument("--dns-name", help="wait until this resolves to the pod")
     parser.add_argument("--reserved-cpus", type=int, default=0, help="CPUs that no other pod is promised")
+    parser.add_argument("--sshd", action="store_true", help="run the image's sshd")
+    parser.add_argument("--sssd", action="store_true", help="run the image's SSSD")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     Pod(parser.parse_args()).run()
 

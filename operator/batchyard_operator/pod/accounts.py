@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from batchyard.containers.guest_books import editing, is_guests, replace_file
 from batchyard.model.kubernetes import DAEMON_USER, Kubernetes
 
 log = logging.getLogger(__name__)
@@ -12,6 +13,7 @@ log = logging.getLogger(__name__)
 
 class Accounts:
     def __init__(self, etc: Path) -> None:
+        self._etc = etc
         self._images = {path: path.read_text().splitlines() for path in (etc / "passwd", etc / "group")}
 
     def declare(self, settings: Kubernetes) -> None:
@@ -22,10 +24,10 @@ class Accounts:
             [f"{u.name}:*:{u.uid}:{u.gid or u.uid}::{u.home}:{u.shell}" for u in users],
             [f"{name}:*:{gid}:{members}" for gid, (name, members) in groups.items()],
         )
-        for (path, images), lines in zip(self._images.items(), declared, strict=True):
-            draft = path.with_suffix(".new")
-            draft.write_text("".join(f"{line}\n" for line in (*_unshadowed(images, lines), *lines)))
-            draft.replace(path)
+        with editing(self._etc):
+            for (path, images), lines in zip(self._images.items(), declared, strict=True):
+                guests = list(filter(is_guests, path.read_text().splitlines()))
+                replace_file(path, (*_unshadowed(images + guests, lines), *lines))
 
 
 def _unshadowed(images: list[str], declared: list[str]) -> Iterable[str]:

@@ -3,10 +3,11 @@
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from batchyard.model.kubernetes import DAEMON_USER
-from batchyard_operator.pod import layout
+from batchyard_operator.pod import access, layout
 
 
 @dataclass(frozen=True)
@@ -15,10 +16,13 @@ class Daemon:
     command: list[str]
     privileged: bool
     environment: dict[str, str] = field(default_factory=dict)
+    prepare: Callable[[], None] | None = None
+    """Called before each start."""
 
 
 def daemons(options: argparse.Namespace) -> list[Daemon]:
-    return [_MAKERS[name](options) for name in layout.DAEMONS[options.role]]
+    names = *["sssd"] * options.sssd, *["sshd"] * options.sshd, *layout.DAEMONS[options.role]
+    return [_MAKERS[name](options) for name in names]
 
 
 def _everywhere(port: int) -> str:
@@ -74,11 +78,27 @@ def _containers(options: argparse.Namespace) -> Daemon:
         advertise=os.environ["BATCHYARD_POD_IP"],
         cpus=",".join(map(str, usable)) if alone else "none",
         commands=layout.COMMANDS,
+        guests="files",
     )
     return Daemon("containers", command, True)
 
 
+def _sssd(options: argparse.Namespace) -> Daemon:
+    access.require(access.SSSD, "kubernetes.sssdSecret")
+    return Daemon(
+        "sssd", [access.SSSD, "--interactive", "--logger=stderr"], True, prepare=access.prepare_sssd
+    )
+
+
+def _sshd(options: argparse.Namespace) -> Daemon:
+    access.require(access.SSHD, "kubernetes.ssh")
+    command = [access.SSHD, "-D", "-e", "-f", str(access.SSHD_SETTINGS)]
+    return Daemon("sshd", command, True, prepare=lambda: access.prepare_sshd(options))
+
+
 _MAKERS = {
+    "sssd": _sssd,
+    "sshd": _sshd,
     "dispatcher": _dispatcher,
     "gateway": _gateway,
     "containers": _containers,

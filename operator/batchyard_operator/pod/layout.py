@@ -17,16 +17,20 @@ PRIVATE = FOLDER / "private"
 KEYS = PRIVATE / "tls"
 ADMIN_KEYS = PRIVATE / "admin"
 DATABASE_URL = PRIVATE / "database/url"
+HOST_KEY = PRIVATE / "ssh/key"
+SSSD_FILES = PRIVATE / "sssd"
 
 SETTINGS = Path("/etc/batchyard")
 MANIFEST = SETTINGS / "cluster.yaml"
 ACCOUNTS = SETTINGS / "accounts.json"
+KNOWN_HOSTS = SETTINGS / "known_hosts"
 GREETED = SETTINGS / "greeted"
 """Not empty once the operator has seen the pod's address."""
 STORE = Path("/var/lib/batchyard")
 HOMES = Path("/home")
 SHARED_PROFILES = HOMES / ".profiles"
 
+SSH_PORT = 22
 DISPATCHER_PORT = 6817
 NODE_PORT = 6818
 METRICS_PORTS = {"dispatcher": 6820, "containers": 6821, "gateway": 6822, "rollup": 6823, "profiles": 6824}

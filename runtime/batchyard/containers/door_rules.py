@@ -1,4 +1,4 @@
-"""The lines that put `door` in sshd's PAM stack and a job's variables in a login shell, on hosts and in pods."""
+"""What puts `door` in sshd's PAM stack and a job's variables in a login shell, on hosts and in pods."""
 
 import re
 import shlex

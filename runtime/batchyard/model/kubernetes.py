@@ -1,6 +1,6 @@
 """The parts of a BatchCluster that only the operator reads."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -22,6 +22,9 @@ class User(Section, frozen=True):
         | None
     ) = None
     shell: Annotated[str, Meta(pattern=r"^/[A-Za-z0-9_./-]+$", description="The login shell.")] = "/bin/bash"
+    ssh_keys: Annotated[
+        tuple[str, ...], Meta(description="Public keys, each a line of `authorized_keys`.")
+    ] = ()
 
     @property
     def home(self) -> str:
@@ -76,6 +79,18 @@ class LoginPods(Section, frozen=True):
     template: Annotated[dict[str, Any], _TEMPLATE] = {}
 
 
+class Ssh(Section, frozen=True):
+    """sshd, which runs in login pods once `sshKeys`, `sssdSecret` or a field here is set."""
+
+    service_type: Annotated[
+        Literal["ClusterIP", "NodePort", "LoadBalancer"],
+        Meta(description="The type of the Service `CLUSTER-ssh`, which leads to the login pods."),
+    ] = "ClusterIP"
+    nodes: Annotated[
+        bool, Meta(description="Nodes run sshd too, for users with a job there. Such a login joins the job.")
+    ] = False
+
+
 class MergerPod(Section, frozen=True):
     """The profile merger's pod. There is one if `home` or `spec.profiles.dir` is given."""
 
@@ -91,6 +106,10 @@ class Kubernetes(Section, frozen=True):
     profiles: MergerPod = MergerPod()
     users: tuple[User, ...] = ()
     groups: tuple[Group, ...] = ()
+    sssd_secret: Annotated[
+        str, Meta(description="A Secret with `sssd.conf` and any files that it names, for directory users.")
+    ] = ""
+    ssh: Ssh = Ssh()
     job_user: Annotated[
         str,
         Meta(description="Whom BatchJobs run as: one of `users`, or the built-in `batchjob` (uid 65000)."),
@@ -119,6 +138,10 @@ class Kubernetes(Section, frozen=True):
     def all_users(self) -> dict[str, User]:
         built_in = (DEFAULT_JOB_USER,) if self.job_user == DEFAULT_JOB_USER.name else ()
         return {user.name: user for user in (*built_in, *self.users)}
+
+    @property
+    def has_ssh(self) -> bool:
+        return bool(self.sssd_secret) or self.ssh != Ssh() or any(user.ssh_keys for user in self.users)
 
     def identity(self, name: str) -> Identity:
         """As logging in to a pod would give it."""

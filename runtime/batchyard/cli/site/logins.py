@@ -1,4 +1,4 @@
-"""Keeps users without a job from logging in to this node, having first shown that administrators still can."""
+"""Keeps users without a job out of this node, having first shown that administrators can still log in."""
 
 import ctypes
 import os

@@ -137,9 +137,11 @@ def _pass_on(group: str, controllers: list[str], sign: str = "+") -> None:
 def _daemons_in(group: str) -> list[int]:
     """The group's processes. One that is not Batchyard's makes the plugin unavailable."""
     daemons = []
+    # All in a node's pod are Batchyard's, sshd and SSSD too.
+    in_pod = b"\0batchyard_operator.pod\0" in procfs.peek("/proc/1/cmdline")
     for pid in cgroupfs.own_pids(group):
         command = os.fsdecode(procfs.peek(f"/proc/{pid}/cmdline")).split("\0")
-        if pid == os.getpid() or is_batchyard(command):
+        if pid == os.getpid() or (in_pod and pid) or is_batchyard(command):
             daemons.append(pid)
         elif command[0] or not pid:  # no command: it is ending or in exec. 0: another namespace's
             raise Unavailable(
