@@ -79,6 +79,7 @@ def configuration(cluster: Cluster, view: View) -> str:
     """Only the settings that mean something here, by Slurm's names."""
     spec = cluster.manifest.spec
     jobs, containers, power, timeouts = spec.jobs, spec.containers, spec.power, spec.timeouts
+    check = spec.health_check
     saves_power = any(node_set.min_replicas is not None for node_set in spec.node_sets)
     default = next((p for p in spec.partitions if p.name == spec.default_partition), None)
     has_gpus = any(node_set.gpus for node_set in spec.node_sets)
@@ -93,6 +94,11 @@ def configuration(cluster: Cluster, view: View) -> str:
         "Epilog": containers.epilog,
         "FirstJobId": 1,
         "GresTypes": "gpu" * has_gpus,
+        "HealthCheckInterval": f"{check.interval_seconds if check.program else 0:.0f} sec",
+        "HealthCheckNodeState": "ALLOC,MIXED"
+        if check.node_state == "allocated"
+        else check.node_state.upper(),
+        "HealthCheckProgram": check.program,
         "JobAcctGatherType": "jobacct_gather/linux",
         "JobFileAppend": 0,
         "JobRequeue": int(jobs.requeue),
