@@ -64,8 +64,9 @@ def _ranges(body: str) -> list[tuple[range, int]]:
 
 
 def _split(name: str) -> tuple[str, str]:
-    prefix = name.rstrip("0123456789")
-    return prefix, name[len(prefix) :]
+    """A range's numbers have at most 18 digits."""
+    cut = max(len(name.rstrip("0123456789")), len(name) - 18)
+    return name[:cut], name[cut:]
 
 
 def sort_key(name: str) -> tuple[str, int, str]:
