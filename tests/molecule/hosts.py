@@ -124,6 +124,12 @@ class Hosts(Control):
 
     def boot(self, count, *options):
         self.count = count
+        if not os.environ.get("TIME_ANSIBLE"):
+            (CACHE / "code").mkdir(exist_ok=True)
+            options += (
+                f"--bind={CACHE}/code:/var/cache/python-code",
+                f"--bind-ro={Path(__file__).with_name('code_cache.py')}:/etc/python3.11/sitecustomize.py",
+            )
         self.up(str(count), CACHE / "root", f"--bind-ro={self.wheel.parent}:/wheelhouse", *options)
 
     def sh(self, host, script, *, user="root", **settings):
