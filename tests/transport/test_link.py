@@ -61,11 +61,13 @@ def test_each_end_learns_the_others_role_and_name_from_its_certificate(folder):
     assert (folder / "client" / KEY_FILE).stat().st_mode & 0o077 == 0
 
 
-def test_a_certificate_of_another_cluster_is_refused(folder):
+def test_a_certificate_of_another_cluster_is_refused_with_one_line_in_the_log(folder, caplog):
     Authority.in_folder(folder / "foreign-ca").issue(folder / "foreign", Role.ADMIN, "n1")
     (folder / "foreign" / AUTHORITY_FILE).write_bytes((folder / "ca" / AUTHORITY_FILE).read_bytes())
-    with pytest.raises(OSError):
-        converse(folder, "foreign", "hello")
+    for _ in range(2):
+        with pytest.raises(OSError):
+            converse(folder, "foreign", "hello")
+    assert caplog.text.count("refused a connection without a valid certificate of this cluster: ") == 1
 
 
 def test_a_server_in_another_role_is_refused(folder):

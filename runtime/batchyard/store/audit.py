@@ -34,7 +34,8 @@ def entries(databases: Databases, query: AuditQuery) -> list[Entry]:
             found += islice(
                 (each for each in revised if each.user in (query.users or [each.user])), query.last
             )
-    return sorted(found[::-1], key=attrgetter("time"))[-query.last :]
+    found.sort(key=attrgetter("time"), reverse=True)
+    return found[: query.last][::-1]
 
 
 def _conditions(query: AuditQuery) -> Iterator[sa.ColumnElement[bool]]:

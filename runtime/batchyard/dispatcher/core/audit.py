@@ -112,7 +112,8 @@ class Auditor:
             tag = node.drain_tag if node else ""
             if node:
                 self._nodes[event.node] = (event.state, event.reason, tag)
-            if before[:2] != (event.state, event.reason):
+            first_joined = (*before[:2], event.state) == ("down", "", "up")
+            if before[:2] != (event.state, event.reason) and not first_joined:
                 # A program's drain begins and ends under its tag.
                 program = before[2] if event.state == "up" else tag
                 by_program = program and "down" not in (before[0], event.state)
@@ -136,17 +137,21 @@ class Auditor:
     ) -> None:
         state, request, caller = self._state, call.request, call.caller
         changed_nodes, touched = self._changed_nodes(), call.touched
+        # Programs repeat these until they see the effect.
+        if (isinstance(request, requests.Evacuate) or getattr(request, "tag", "")) and not (
+            changed_nodes or saved
+        ):
+            return
         if isinstance(request, _STOPPING):
-            if not (changed_nodes or saved):
-                return
             touched = [(job, job.spec) for job in saved.values()]
         elif isinstance(ref := getattr(request, "job", None), JobRef | int) and not touched:
             named = selection.resolve(state, JobRef(ref) if isinstance(ref, int) else ref)
             touched = [(job, job.spec) for job, _ in named[:1]]
-        names = [request.node] if isinstance(request, requests.Evacuate) else changed_nodes
+        names: Iterable[str] = [request.node] if isinstance(request, requests.Evacuate) else changed_nodes
         details = audit_text.fields(request, "type", "filter", "job", "node")
         if isinstance(request, requests.SetNodes):
             del details["nodes"], details["state"]
+            names = names if request.tag else dict.fromkeys(request.nodes)
         entry = Entry(0, _kind(request), caller.user, caller.uid, call.peer.name, details=details)
         entry = replace(entry, nodes=hostlist.compress(names), changes=changes or {})
         entries = _by_owner(entry, touched) or [entry]
