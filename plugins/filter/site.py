@@ -1,4 +1,7 @@
-"""Filters that run on the control host, with Batchyard's own model of a manifest."""
+"""Filters that run on the control host, with Batchyard's own model of a manifest.
+
+Ansible loads this again for every task and host, so each filter imports what only it needs.
+"""
 
 import base64
 import hashlib
@@ -9,15 +12,15 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
-from batchyard.cli.site import hardware
-from batchyard.model import hostlist
-from batchyard.model.manifest_reader import ManifestError
-
 _SCRAM_ROUNDS = 4096
 
 
 def check_manifest(path: str, nodes: list[str], leaving: list[str]) -> str:
     """The cluster's name, if the manifest is sound and has just the inventory's nodes."""
+    from batchyard.cli.site import hardware
+    from batchyard.model import hostlist
+    from batchyard.model.manifest_reader import ManifestError
+
     try:
         manifest = hardware.check_written(Path(path).read_bytes())
     except ManifestError as error:
@@ -38,6 +41,8 @@ def complete_manifest(
     path: str, nodes: Iterable[Mapping[str, Any]], reserved: float, deployed: str, policy_file: str
 ) -> str:
     """`nodes` are the variables of those in this run, and `deployed` is as slurp gives it."""
+    from batchyard.cli.site import hardware
+
     found = {
         node["inventory_hostname"]: hardware.measured(
             len(node.get("batchyard_containers_cpus", ())) or node["ansible_facts"]["processor_nproc"],

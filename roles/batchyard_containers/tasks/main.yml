@@ -2,6 +2,7 @@
 - name: Run the container service
   ansible.builtin.import_role:
     name: batchyard.cluster.batchyard_service
+    rolespec_validate: false
   vars:
     batchyard_service_name: containers
     batchyard_service_description: Batchyard container service

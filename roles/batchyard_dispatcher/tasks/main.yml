@@ -9,11 +9,14 @@
     dest: "{{ batchyard_folder }}/cluster.yaml"
     force: false
     mode: "0644"
-  when: batchyard_runtime_usable
+  when:
+    - batchyard_runtime_usable
+    - inventory_hostname != batchyard_first_dispatcher or batchyard_manifest_deployed.content is not defined
 
 - name: Run the dispatcher
   ansible.builtin.import_role:
     name: batchyard.cluster.batchyard_service
+    rolespec_validate: false
   vars:
     batchyard_service_name: dispatcher
     batchyard_service_description: Batchyard dispatcher

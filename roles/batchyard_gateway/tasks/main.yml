@@ -2,6 +2,7 @@
 - name: Run the gateway
   ansible.builtin.import_role:
     name: batchyard.cluster.batchyard_service
+    rolespec_validate: false
   vars:
     batchyard_service_name: gateway
     batchyard_service_description: Batchyard gateway

@@ -8,6 +8,7 @@
 - name: Run the profile merger
   ansible.builtin.import_role:
     name: batchyard.cluster.batchyard_service
+    rolespec_validate: false
   vars:
     batchyard_service_name: profiles
     batchyard_service_description: Batchyard profile merger

@@ -6,7 +6,7 @@
   when: "'batchyard_dispatchers' not in group_names"
 
 - name: Find the store
-  ansible.builtin.import_tasks: ../../batchyard/tasks/database.yml
+  ansible.builtin.include_tasks: ../../batchyard/tasks/database.yml
   when: batchyard_database_written.stat is not defined
 
 - name: Give the daemon slurmdbd's URL, where only root and systemd can read it
@@ -27,6 +27,7 @@
 - name: Run the rollup daemon
   ansible.builtin.import_role:
     name: batchyard.cluster.batchyard_service
+    rolespec_validate: false
   vars:
     batchyard_service_name: rollup
     batchyard_service_description: Batchyard rollup daemon

@@ -1,4 +1,7 @@
 ---
+# The unit's text, if the runtime role found it enabled and running as written.
+batchyard_service_running: >-
+  {{ (batchyard_runtime_activated.stdout | default('{}') | from_json).settled_units['batchyard-' ~ batchyard_service_name] | default('') }}
 batchyard_service_common:
   Type: notify
   User: "{{ batchyard_service_user }}"

@@ -11,11 +11,10 @@ from typing import Any
 
 import batchyard
 from batchyard.cli.errors import LaunchError
-from batchyard.cli.site import FOLDER
+from batchyard.cli.site import FOLDER, units
 from batchyard.gateway.install import COMMAND_NAMES, install_commands
 
 _RELEASE = Path(sys.prefix)
-_UNITS = Path("/etc/systemd/system")
 _ESSENTIAL_MODULES = (
     "batchyard.containers.service",
     "batchyard.dispatcher.shell",
@@ -75,7 +74,7 @@ def activate(
             _link(link, target)
         for release in unused:
             shutil.rmtree(release)
-    return {"changed": bool(switching or missing or writing or unused)}
+    return {"changed": bool(switching or missing or writing or unused), "settled_units": units.settled()}
 
 
 def unlink(root: str, links: str) -> dict[str, Any]:
@@ -113,7 +112,7 @@ def _unused_releases() -> list[Path]:
     """A job's shepherds go on running the release that started them."""
     unused = {path for path in _RELEASE.parent.iterdir() if path != _RELEASE}
     proc = Path("/proc")
-    for file in (*_UNITS.glob("batchyard-*.service"), *proc.glob("[0-9]*/maps")) if unused else ():
+    for file in (*units.installed(), *proc.glob("[0-9]*/maps")) if unused else ():
         with suppress(OSError):
             text = file.read_bytes()
             unused = {path for path in unused if bytes(path) + b"/" not in text}
