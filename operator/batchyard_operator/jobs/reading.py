@@ -23,6 +23,7 @@ _OPTIONS = {
     "output": "output",
     "partition": "partition",
     "account": "account",
+    "reservation": "reservation",
     "time_limit": "time",
     "array": "array",
     "nodes": "nodes",

@@ -15,7 +15,7 @@ APPLIED = "Applied"
 NEW = BatchJobStatus(OwnState.WAITING, "Submitting")
 _NOT_FOUND, _NOT_READY = "ClusterNotFound", "ClusterNotReady"
 _MAX_MESSAGE = 1024
-_ON_NODES = (JobState.CONFIGURING, JobState.RUNNING, JobState.COMPLETING)
+_ON_NODES = (JobState.CONFIGURING, JobState.RUNNING, JobState.SUSPENDED, JobState.COMPLETING)
 _NOT_LAUNCHED = "the script could not be started: usually the job's user cannot open its input or output file"
 
 

@@ -55,7 +55,7 @@ class Steering:
         except ValueError:
             self._problems.append(f"signal: there is no signal {signal.name}")
             return False
-        running = replace(self._own, states=(JobState.RUNNING,))
+        running = replace(self._own, states=(JobState.RUNNING, JobState.SUSPENDED))
         # A step passes over an id that it has had, so the next operator may safely send it again.
         id = f"{self._job.origin}/{signal.serial}"
         return await self._ask("signal", Signal(running, number, signal.target), id) > 0

@@ -15,7 +15,16 @@ from batchyard.gateway.typed import call
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobRef, JobState
-from batchyard.transport.requests import Cancel, GetHistory, GetJobs, Release, Submit, WaitEnded
+from batchyard.transport.requests import (
+    Cancel,
+    GetHistory,
+    GetJobs,
+    Release,
+    Resume,
+    Submit,
+    Suspend,
+    WaitEnded,
+)
 
 __all__ = [
     "Client",
@@ -128,7 +137,15 @@ class Client:
         """Lets jobs that were submitted with `hold=True` start."""
         self._act(Release, jobs)
 
-    def _act(self, action: type[Cancel | Release], jobs: JobId | Iterable[JobId]) -> None:
+    def suspend(self, jobs: JobId | Iterable[JobId]) -> None:
+        """For administrators: stops running jobs' processes, and lends out their CPUs."""
+        self._act(Suspend, jobs)
+
+    def resume(self, jobs: JobId | Iterable[JobId]) -> None:
+        """For administrators. A job stays suspended until its CPUs are free."""
+        self._act(Resume, jobs)
+
+    def _act(self, action: type[Cancel | Release | Suspend | Resume], jobs: JobId | Iterable[JobId]) -> None:
         # An empty filter would match every job.
         if refs := _refs(jobs):
             for failure in call(self._socket, action(JobFilter(refs=refs))).failures:

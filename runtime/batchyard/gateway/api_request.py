@@ -19,6 +19,7 @@ class JobOptions(TypedDict, total=False):
     output: StrPath | None
     error: StrPath | None
     partition: str | None
+    reservation: str | None
     nodes: int | None
     tasks: int | None
     cpus_per_task: int | None
@@ -48,6 +49,7 @@ _SBATCH_NAMES = {
     "output": "output",
     "error": "error",
     "partition": "partition",
+    "reservation": "reservation",
     "nodes": "nodes",
     "tasks": "ntasks",
     "cpus_per_task": "cpus-per-task",

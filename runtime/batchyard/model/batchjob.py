@@ -141,6 +141,7 @@ class BatchJobSpec(Section, frozen=True):
         | None
     ) = None
     partition: Annotated[_Name, Meta(description="`--partition`.")] | None = None
+    reservation: Annotated[_Name, Meta(description="`--reservation`.")] | None = None
     account: Annotated[_Name, Meta(description="`--account`.")] | None = None
     resources: JobResources | None = None
     time_limit: (

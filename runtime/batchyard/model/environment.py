@@ -22,7 +22,7 @@ _OF_A_JOB = _OF_A_STEP | frozenset(
     SLURM_CPUS_PER_TASK SLURM_OVERCOMMIT SLURM_MEM_PER_NODE SLURM_MEM_PER_CPU SLURM_GPUS_PER_TASK
     SLURM_JOB_GPUS SLURM_JOB_DEPENDENCY SLURM_JOB_ACCOUNT SLURM_JOB_QOS SLURM_RESTART_COUNT SLURM_GTIDS
     SLURM_PROCID SLURM_LOCALID SLURM_NODEID SLURM_CPUS_ON_NODE SLURMD_NODENAME
-    SLURM_LAUNCH_NODE_IPADDR SLURM_SRUN_COMM_HOST""".split()
+    SLURM_JOB_RESERVATION SLURM_LAUNCH_NODE_IPADDR SLURM_SRUN_COMM_HOST""".split()
 )
 
 
@@ -61,6 +61,7 @@ def job_environment(job: Job, cluster: str) -> dict[str, str]:
         variables["SLURM_NTASKS"] = variables["SLURM_NPROCS"] = str(sum(share.tasks for share in shares))
     for name, value in (
         ("SLURM_JOB_ACCOUNT", spec.account or None),
+        ("SLURM_JOB_RESERVATION", spec.reservation or None),
         ("SLURM_JOB_QOS", spec.qos or None),
         ("SLURM_NTASKS_PER_NODE", asked.tasks_per_node),
         ("SLURM_CPUS_PER_TASK", asked.cpus_per_task),

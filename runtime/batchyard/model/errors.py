@@ -32,7 +32,6 @@ class ErrorCode(StrEnum):
     JOB_PENDING = auto()
     JOB_NOT_PENDING = auto()
     NOT_REQUEUEABLE = auto()
-    JOB_SUSPENDED = auto()
     JOB_NOT_RUNNING = auto()
     JOB_NOT_SUSPENDED = auto()
     PARTITION_UNAVAILABLE = auto()

@@ -36,7 +36,7 @@ class Facts(Record, frozen=True):
 
     @property
     def running(self) -> bool:
-        return self.state == "RUNNING"
+        return self.state in ("RUNNING", "SUSPENDED")
 
 
 def facts_of(job: Job, steps: Iterable[Step], cluster: str) -> Facts:
@@ -55,7 +55,11 @@ def facts_of(job: Job, steps: Iterable[Step], cluster: str) -> Facts:
         state=job.state.value,
         status=job.status,
         started=job.started,
-        elapsed=job.started and max(0, (job.ended or int(time.time())) - job.started - job.ready_after),
+        elapsed=job.started
+        and max(
+            0,
+            (job.ended or int(time.time())) - job.started - job.ready_after - job.time_suspended(time.time()),
+        ),
         time_limit=60 * (job.spec.time_limit or 0),
         nodes=tuple(job.nodes),
         cpus=held.cpus,

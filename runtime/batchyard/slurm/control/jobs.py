@@ -1,6 +1,7 @@
 """scontrol's verbs about jobs, except update."""
 
 import os
+import re
 
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
@@ -9,7 +10,17 @@ from batchyard.slurm.control.words import job_list
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.session import CommandError, Session
 from batchyard.slurm.submit import values
-from batchyard.transport.requests import Failure, GetJobs, GetScript, Hold, Release, Requeue, WaitReady
+from batchyard.transport.requests import (
+    Failure,
+    GetJobs,
+    GetScript,
+    Hold,
+    Release,
+    Requeue,
+    Resume,
+    Suspend,
+    WaitReady,
+)
 
 
 def parse_jobs(words: list[str]) -> tuple[tuple[JobRef, ...], list[Failure]]:
@@ -64,6 +75,21 @@ async def hold_or_requeue(session: Session, verb: str, words: list[str]) -> list
     return lines
 
 
+async def suspend_or_resume(session: Session, verb: str, words: list[str]) -> list[str]:
+    refs, failures = parse_jobs([re.sub(r"(?i)^job(id)?=", "", word) for word in words])
+    if not refs:
+        return failure_lines(failures)
+    try:
+        failures += (await session.call((Suspend if verb == "suspend" else Resume)(JobFilter(refs)))).failures
+    except RequestError as error:
+        failures += [Failure(error.code, error.detail, str(ref)) for ref in refs]
+    waiting = JobFilter(refs, states=(JobState.SUSPENDED,))
+    for job in (await session.call(GetJobs(waiting))).jobs if verb == "resume" else ():
+        if job.suspended_for != "administrator":
+            session.err(f"scontrol: job {job.ref} will resume once its CPUs are free\n")
+    return [f"{error_text(RequestError(each.code, each.detail))} for job {each.subject}" for each in failures]
+
+
 async def wait_job(session: Session, word: str) -> int:
     try:
         ref = JobRef.parse(word)
@@ -72,8 +98,8 @@ async def wait_job(session: Session, word: str) -> int:
     try:
         known = (await session.call(GetJobs(JobFilter((ref,)), finished=True))).jobs
         # As in Slurm, it waits for nodes that have been allocated, and not for a turn in the queue.
-        running = any(job.state == JobState.RUNNING for job in known)
-        running = running and (await session.call(WaitReady(ref))).state == JobState.RUNNING
+        running = any(job.under_way for job in known)
+        running = running and (await session.call(WaitReady(ref))).under_way
     except RequestError as error:
         if error.code != ErrorCode.INVALID_JOB:
             raise

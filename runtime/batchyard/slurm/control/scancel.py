@@ -53,7 +53,7 @@ OPTIONS = OptionTable(
         Option("partition", "p", "NAME", "Only jobs in this partition.", variables=("SCANCEL_PARTITION",)),
         Option("qos", "q", "NAME", "Only jobs with this QOS.", variables=("SCANCEL_QOS",)),
         Option("quiet", "Q", help="Say nothing about jobs that have ended."),
-        Option("reservation", "R", "NAME", "there are no reservations", support="refused"),
+        Option("reservation", "R", "NAME", "Only jobs in this reservation."),
         Option("sibling", "", "CLUSTER", "there are no federations", support="refused"),
         Option("signal", "s", "SIGNAL", "Send this signal, by name or number, instead of cancelling."),
         Option("state", "t", "STATE", "Only `PENDING` or `RUNNING` jobs.", variables=("SCANCEL_STATE",)),
@@ -66,11 +66,11 @@ OPTIONS = OptionTable(
     ],
 )
 
-_FILTERS = {"account", "me", "name", "nodelist", "partition", "qos", "state", "user", "wckey"}
+_FILTERS = {"account", "me", "name", "nodelist", "partition", "qos", "reservation", "state", "user", "wckey"}
 _STATES = {
     "PD": JobState.PENDING, "R": JobState.RUNNING, "CF": JobState.CONFIGURING, "CG": JobState.COMPLETING,
     "CD": JobState.COMPLETED, "CA": JobState.CANCELLED, "F": JobState.FAILED, "TO": JobState.TIMEOUT,
-    "S": "SUSPENDED",
+    "S": JobState.SUSPENDED,
 }  # fmt: skip
 _GONE = (ErrorCode.INVALID_JOB, ErrorCode.INVALID_STEP, ErrorCode.JOB_FINISHED)
 # Slurm exits with the low byte of its error number.
@@ -153,8 +153,6 @@ async def _selection(session: Session, options: dict[str, str]) -> JobFilter | N
     states: tuple[JobState, ...] = ()
     for name in given("state"):
         state = _STATES.get(name.upper(), name.upper())
-        if state == "SUSPENDED":
-            return None
         if state not in JobState.__members__:
             raise CommandError(
                 f"Invalid job state specified: {name}\nValid job states are PENDING, RUNNING, and SUSPENDED"
@@ -167,6 +165,7 @@ async def _selection(session: Session, options: dict[str, str]) -> JobFilter | N
         partitions=given("partition"),
         accounts=given("account"),
         wckeys=given("wckey"),
+        reservations=given("reservation"),
         nodes=nodes,
         states=states,
     )

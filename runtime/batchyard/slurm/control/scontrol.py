@@ -3,7 +3,7 @@
 from batchyard.model import hostlist
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.limits import MAX_SCRIPT_BYTES
-from batchyard.slurm.control import jobs
+from batchyard.slurm.control import jobs, reservations
 from batchyard.slurm.control.update import update
 from batchyard.slurm.control.words import keyword
 from batchyard.slurm.errors import error_text
@@ -42,11 +42,15 @@ VERBS: dict[str, tuple[int, int | None, str, str]] = {
     "rel|ease": (1, None, "JOBS", "Undo a hold."),
     "req|ueue": (1, None, "JOBS", "Stop batch jobs and queue them again."),
     "requeueh|old": (1, None, "JOBS", "The same, and hold them."),
+    "su|spend": (1, None, "JOBS", "Stop running jobs' processes, and lend out their CPUs."),
+    "res|ume": (1, None, "JOBS", "Let them go on, once their CPUs are free."),
+    "cr|eate": (1, None, "reservation KEY=VALUE...", "Reserve nodes."),
+    "del|ete": (1, 2, "ReservationName=NAME", "End a reservation that no job names."),
     "u|pdate": (
         1,
         None,
         "JobId=JOBS KEY=VALUE...",
-        "Change jobs, or with `NodeName=` nodes' State and Reason.",
+        "Change jobs; or `NodeName=`, `PartitionName=` or `ReservationName=`.",
     ),
     "wa|it_job": (1, 1, "JOB", "Wait until a running job's nodes are ready."),
     "write": (2, 3, "batch_script JOB [FILE]", "Save a job's script; `-` prints it."),
@@ -54,16 +58,16 @@ VERBS: dict[str, tuple[int, int | None, str, str]] = {
         1,
         2,
         "ENTITY [NAME]",
-        "`job`, `step`, `node`, `partition`, `config`, `hostnames`, `hostlist`.",
+        "`job`, `step`, `node`, `partition`, `reservation`, `config`, `hostnames`, `hostlist`.",
     ),
     "rec|onfigure": (0, 0, "", "Read the manifest again."),
     "pin|g": (0, 0, "", "Say whether the dispatcher answers."),
     "vers|ion": (0, 0, "", "Show the version of Slurm that this command follows."),
 }
 REFUSED_VERBS = (
-    "abort", "cancel_reboot", "co|mpleting", "cr|eate", "del|ete", "errnumstr", "fsdampeningfactor",
-    "l|istpids", "n|otify", "pid|info", "reb|oot", "res|ume", "schedloglevel", "setdebug", "setdebugflags",
-    "shutdown", "su|spend", "takeover", "token", "top",
+    "abort", "cancel_reboot", "co|mpleting", "errnumstr", "fsdampeningfactor",
+    "l|istpids", "n|otify", "pid|info", "reb|oot", "schedloglevel", "setdebug", "setdebugflags",
+    "shutdown", "takeover", "token", "top",
 )  # fmt: skip
 _ARITY = {entry.replace("|", ""): (least, most) for entry, (least, most, _, _) in VERBS.items()}
 _ENTITIES = {
@@ -129,6 +133,12 @@ async def _perform(session: Session, options: dict[str, str], verb: str, argumen
                 await session.call(Reconfigure())
             except RequestError as error:
                 failures = [f"slurm_reconfigure error: {error_text(error)}"]
+        case "suspend" | "resume":
+            failures = await jobs.suspend_or_resume(session, verb, arguments)
+        case "create":
+            failures = await reservations.reserve(session, arguments, create=True)
+        case "delete":
+            failures = await reservations.delete(session, arguments)
         case "update":
             failures = await update(session, arguments)
         case _:

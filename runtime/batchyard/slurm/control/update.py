@@ -1,4 +1,4 @@
-"""scontrol update, of jobs and of nodes."""
+"""scontrol update, of jobs, nodes and partitions."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
@@ -7,15 +7,17 @@ from batchyard.model import hostlist
 from batchyard.model.environment import job_environment
 from batchyard.model.errors import RequestError
 from batchyard.model.filters import JobFilter
-from batchyard.model.job import Job, JobChange, JobState
+from batchyard.model.job import Job, JobChange
+from batchyard.model.preemption import PartitionState
 from batchyard.model.units import parse_minutes
+from batchyard.slurm.control import reservations
 from batchyard.slurm.control.jobs import failure_lines, parse_jobs, write_file
 from batchyard.slurm.control.words import keyword
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.session import CommandError, Session
 from batchyard.slurm.submit import values
 from batchyard.slurm.times import parse_time
-from batchyard.transport.requests import Failure, GetJobs, Hold, SetNodes, Update
+from batchyard.transport.requests import Failure, GetJobs, Hold, SetNodes, SetPartition, Update
 
 
 def _hosts(value: str) -> tuple[str, ...]:
@@ -38,6 +40,7 @@ JOB_FIELDS: dict[str, tuple[str, Callable[[str], Any] | None]] = {
     "QO|S": ("qos", values.text),
     "Na|me": ("name", values.text),
     "JobN|ame": ("name", values.text),
+    "Res|ervationName": ("reservation", values.text),
     "WC|Key": ("wckey", values.text),
     "Exc|NodeList": ("excluded_nodes", _hosts),
     "NodeList": ("nodes", _hosts),
@@ -54,6 +57,12 @@ _SPELLINGS = {entry.replace("|", "").lower(): entry for entry in JOB_FIELDS}
 _NODE_STATES: dict[str | None, Literal["drain", "down", "resume", "undrain"]] = {
     "drain": "drain", "down": "down", "resume": "resume", "idle": "resume", "undrain": "undrain",
 }  # fmt: skip
+_PARTITION_STATES: dict[str, PartitionState] = {
+    "u|p": "UP",
+    "do|wn": "DOWN",
+    "dr|ain": "DRAIN",
+    "i|nactive": "INACTIVE",
+}
 _RESET = (
     "SLURM_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NNODES", "SLURM_JOB_NUM_NODES", "SLURM_JOB_CPUS_PER_NODE",
 )  # fmt: skip
@@ -68,9 +77,12 @@ async def update(session: Session, words: list[str]) -> list[str]:
         return await _update_jobs(session, pairs, "Job|Id" if "jobid" in entities else "JobN|ame")
     if "nodename" in entities:
         return await _update_nodes(session, pairs)
-    if other := keyword(pairs[0][0], ("Par|titionName", "Res|ervationName", "Step|Id", "SlurmctldD|ebug")):
-        advice = ": edit the manifest and run `scontrol reconfigure`" if other == "partitionname" else ""
-        raise CommandError(f"scontrol: error: update {pairs[0][0]} is not supported{advice}")
+    if any(keyword(key, [reservations.NAME]) for key, _ in pairs):
+        return await reservations.reserve(session, words, create=False)
+    if any(keyword(key, ["Par|titionName"]) for key, _ in pairs):
+        return await _update_partition(session, pairs)
+    if keyword(pairs[0][0], ("Step|Id", "SlurmctldD|ebug")):
+        raise CommandError(f"scontrol: error: update {pairs[0][0]} is not supported")
     raise CommandError('No valid entity in update command\nInput line must include "NodeName" or "JobId"')
 
 
@@ -81,7 +93,7 @@ def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:
         key, equals, value = word.partition("=")
         if not equals and keyword(key, ("Job|Id", "Nod|eName")):
             value = next(rest, "")
-        elif not equals and not keyword(key, ["Ni|ce"]):
+        elif not equals and not keyword(key, ["Ni|ce", "res|ervation"]):
             raise CommandError(f"Invalid input: {word}\nRequest aborted")
         yield (key[:-1], key[-1] + value) if key.endswith(("+", "-")) else (key, value)
 
@@ -142,7 +154,7 @@ async def _update_jobs(session: Session, pairs: list[tuple[str, str]], selector:
     inside = session.environment.keys() & {"SLURM_JOB_ID", "SLURM_JOBID"}
     if inside and fields.keys() & {"node_count", "nodes"} and not failures:
         for job in (await session.call(GetJobs(selection))).jobs:
-            if job.state == JobState.RUNNING:
+            if job.under_way:
                 await _write_resize_scripts(session, job)
     return failure_lines(failures)
 
@@ -183,6 +195,30 @@ async def _update_nodes(session: Session, pairs: list[tuple[str, str]]) -> list[
         raise CommandError("You must specify a reason when DOWNING or DRAINING a node. Request denied")
     try:
         await session.call(SetNodes(_hosts(given["nodename"]), state, reason))
+    except RequestError as error:
+        return [f"slurm_update error: {error_text(error)}"]
+    return []
+
+
+async def _update_partition(session: Session, pairs: list[tuple[str, str]]) -> list[str]:
+    given = {}
+    for key, value in pairs:
+        if (name := keyword(key, ("Par|titionName", "St|ate"))) is None:
+            advice = "edit the manifest and run `scontrol reconfigure`"
+            raise CommandError(f"scontrol: error: update of a partition's {key} is not supported: {advice}")
+        given[name] = value
+    if "state" not in given:
+        raise CommandError("No changes specified")
+    state = next(
+        (state for word, state in _PARTITION_STATES.items() if keyword(given["state"], [word])), None
+    )
+    if state is None:
+        raise CommandError(
+            f"scontrol: error: Invalid input: State={given['state']}\n"
+            "scontrol: error: Acceptable State values are UP, DOWN, DRAIN and INACTIVE"
+        )
+    try:
+        await session.call(SetPartition(values.text(given["partitionname"]), state))
     except RequestError as error:
         return [f"slurm_update error: {error_text(error)}"]
     return []

@@ -53,7 +53,7 @@ async def allocate(session: Session, plan: AllocationPlan) -> Job:
     if noted := session.process.recall(_KEY):
         return msgspec.msgpack.decode(noted, type=Job)
     job = await _wait(session, plan, submitted.ids[0])
-    if job.state != JobState.RUNNING or job.completing:
+    if not job.under_way:
         ended = error_text(RequestError(ErrorCode.JOB_FINISHED, ""))
         lines = ["Job has been cancelled" if job.state == JobState.CANCELLED else f"Job ended as {job.state}"]
         if session.command == "salloc":
@@ -88,7 +88,7 @@ async def wait_for_nodes(session: Session, plan: AllocationPlan, job: Job) -> Jo
         raise _ending(session, f"error: Nodes {nodes} are still not ready", problem) from None
     except Interrupted:
         raise _interrupted(session, job.id) from None
-    if job.shown_state != JobState.RUNNING:
+    if not job.under_way:
         raise _ending(session, f"error: Job allocation {job.id} has been revoked")
     if tell:
         await inform(session, plan, f"Nodes {nodes} are ready for job")

@@ -56,7 +56,7 @@ def job(job: Job, steps: list[Step], view: View) -> Document:
         "priority": job.priority,
         "qos": job_facts.qos(job),
         "required": {"CPUs": job.requested.cpus, "memory": job_facts.min_memory(job)},
-        "reservation": {"id": 0, "name": 0},
+        "reservation": {"id": job.reservation_id, "name": spec.reservation or 0},
         "steps": [_step(job, step, view) for step in steps],
         "time": _times(entry, view)
         | {"eligible": job.eligible, "submission": job.submitted, "limit": spec.time_limit or None},
@@ -122,7 +122,7 @@ def _times(entry: Entry, view: View) -> Document:
         "elapsed": history_fields.elapsed(entry, view),
         "start": run.started or run.ended,
         "end": run.ended,
-        "suspended": 0,
+        "suspended": job_facts.suspended(entry.job, view, entry.step),
         "system": split(usage.system_seconds),
         "user": split(usage.user_seconds),
         "total": split(usage.system_seconds + usage.user_seconds),

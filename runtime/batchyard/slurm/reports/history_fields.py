@@ -41,7 +41,7 @@ def _allocated_tres(entry: Entry, view: View) -> str:
 
 
 def elapsed(entry: Entry, view: View) -> int:
-    return facts.elapsed(entry.step or entry.job, view)
+    return facts.elapsed(entry.job, view, entry.step)
 
 
 def nodes(entry: Entry, view: View) -> str:
@@ -51,7 +51,8 @@ def nodes(entry: Entry, view: View) -> str:
 def _state(entry: Entry, view: View) -> str:
     run = entry.step or entry.job
     named = run.cancelled_by is not None and not (entry.step and entry.step.id == BATCH_STEP)
-    return f"CANCELLED by {run.cancelled_by}" if named and run.state is JobState.CANCELLED else run.state
+    state = facts.step_state(entry.job, entry.step) if entry.step else run.state
+    return f"CANCELLED by {run.cancelled_by}" if named and state is JobState.CANCELLED else state
 
 
 def status(entry: Entry) -> int:
@@ -87,7 +88,7 @@ def _date(get: Getter[Entry]) -> Measure:
 
 _EMPTY = {
     "AdminComment": 15, "AssocID": 7, "BlockID": 16, "Constraints": 19, "Container": 19, "DBIndex": -10,
-    "McsLabel": 12, "Reservation": 20, "ReservationId": 8, "SubmitLine": 20, "SystemComment": 15,
+    "McsLabel": 12, "SubmitLine": 20, "SystemComment": 15,
 }  # fmt: skip
 
 _FIELDS = {
@@ -124,13 +125,15 @@ _FIELDS = {
     "ReqMem": Measure(10, _of_job(lambda j, v: values.size(j.requested.memory, values.MEBIBYTES, v.unit))),
     "ReqNodes": Measure(8, lambda e, v: _requested(e).nodes),
     "ReqTRES": Measure(10, _of_job(lambda j, v: values.tres(j.requested, _TRES, v.unit))),
+    "Reservation": Measure(20, _of_job(lambda j, v: j.spec.reservation)),
+    "ReservationId": Measure(8, _of_job(lambda j, v: j.reservation_id or "")),
     "Reserved": Measure(10, _of_job(lambda j, v: duration(_waited(j, v))), "kept"),
     "ResvCPU": Measure(10, _of_job(lambda j, v: duration(_waited(j, v) * j.requested.cpus)), "kept"),
     "ResvCPURAW": Measure(10, _of_job(lambda j, v: _waited(j, v) * j.requested.cpus)),
     "Start": _date(lambda e, v: v.clock(e.step.started if e.step else e.job.started or e.job.ended)),
     "State": Measure(10, _state),
     "Submit": _date(lambda e, v: v.clock(e.step.started if e.step else e.job.submitted)),
-    "Suspended": Measure(10, fixed(duration(0)), "kept"),
+    "Suspended": Measure(10, lambda e, v: duration(facts.suspended(e.job, v, e.step)), "kept"),
     "SystemCPU": Measure(10, lambda e, v: cpu_time(e.usage.system_seconds)),
     "Timelimit": Measure(10, _of_job(lambda j, v: _time_limit(j, raw=False))),
     "TimelimitRaw": Measure(10, _of_job(lambda j, v: _time_limit(j, raw=True))),

@@ -100,7 +100,8 @@ def _since_resize(job: Job) -> Job:
     """So that the parts of a run add up to it."""
     if job.resized <= job.started:
         return job
-    return replace(job, submitted=job.resized, eligible=job.resized, started=job.resized)
+    since, suspended = job.resized, job.suspended_seconds - job.suspended_before_resize
+    return replace(job, submitted=since, eligible=since, started=since, suspended_seconds=suspended)
 
 
 def _order(job: Job) -> tuple[int, int, bool, int, int]:

@@ -1,7 +1,7 @@
 """What squeue, sacct, scontrol and the JSON documents all say about a job."""
 
 from batchyard.model.filters import JobFilter
-from batchyard.model.job import Condition, Job, JobRef, Reason
+from batchyard.model.job import Condition, Job, JobRef, JobState, Reason
 from batchyard.model.resources import Share, Totals, total
 from batchyard.model.step import Step, step_name
 from batchyard.slurm.reports import values
@@ -126,12 +126,26 @@ def end(job: Job, view: View) -> int:
     """Actual or expected."""
     if job.ended:
         return job.ended
-    began = start(job, view)
-    return began + job.ready_after + job.spec.time_limit * 60 if began and job.spec.time_limit else 0
+    began, delay = start(job, view), job.ready_after + job.time_suspended(view.now)
+    by_limit = began + delay + job.spec.time_limit * 60 if began and job.spec.time_limit else 0
+    return min(filter(None, (by_limit, job.grace_until)), default=0)
 
 
-def elapsed(run: Job | Step, view: View) -> int:
-    return max((run.ended or view.now) - run.started, 0) if run.started else 0
+def suspended(job: Job, view: View, step: Step | None = None) -> int:
+    return step.time_suspended(job, view.now) if step else job.time_suspended(view.now)
+
+
+def elapsed(job: Job, view: View, step: Step | None = None) -> int:
+    run = step or job
+    return max((run.ended or view.now) - run.started - suspended(job, view, step), 0) if run.started else 0
+
+
+def run_before_suspension(job: Job) -> int:
+    return job.suspended_at and max(job.suspended_at - job.started - job.suspended_seconds, 0)
+
+
+def step_state(job: Job, step: Step) -> JobState:
+    return job.state if job.state is JobState.SUSPENDED and step.busy_nodes else step.state
 
 
 def reason(job: Job, view: View) -> str:

@@ -47,7 +47,8 @@ def is_busy(node: Node) -> bool:
 
 
 def flags(node: Node) -> list[str]:
-    states = {"COMPLETING": node.completing, "DRAIN": drains(node), "NOT_RESPONDING": is_silent(node)}
+    states = {"COMPLETING": node.completing, "DRAIN": drains(node), "MAINTENANCE": node.maintenance}
+    states |= {"RESERVED": node.reserved, "NOT_RESPONDING": is_silent(node)}
     states |= {name: node.power is power for power, name in POWER_FLAGS.items()}
     return [name for name, holds in states.items() if holds]
 

@@ -8,6 +8,7 @@ from batchyard.model.manifest import Partition
 from batchyard.model.node import Node, Power
 from batchyard.slurm.options import SLURM_VERSION
 from batchyard.slurm.reports import node_facts as facts
+from batchyard.slurm.reports import preemption_facts
 from batchyard.slurm.reports.formats import Formats
 from batchyard.slurm.reports.node_facts import Base
 from batchyard.slurm.reports.table import Field, unused
@@ -16,7 +17,7 @@ from batchyard.slurm.reports.view import View
 
 _SHORT_STATES = {
     "allocated": "alloc", "completing": "comp", "drained": "drain", "draining": "drng", "mixed": "mix",
-    "unknown": "unk",
+    "unknown": "unk", "reserved": "resv",
 }  # fmt: skip
 
 _POWER_MARKS = {Power.ON: "", Power.ASLEEP: "~", Power.RESUMING: "#", Power.SUSPENDING: "%"}
@@ -30,6 +31,7 @@ class Group(NamedTuple):
     default: bool
     nodes: list[Node]
     """Empty for a partition in which nothing matched."""
+    preempt_mode: str
 
 
 def _base(node: Node) -> Base:
@@ -39,12 +41,16 @@ def _base(node: Node) -> Base:
 
 
 def state(node: Node) -> str:
+    if node.reserved and _base(node) is Base.IDLE and not (node.completing or facts.drains(node)):
+        return "maint" if node.maintenance else "reserved"
     if facts.drains(node):
         return "draining" if facts.is_busy(node) else "drained"
     return "completing" if node.completing and _base(node) > Base.DOWN else _base(node).name.lower()
 
 
 def _marked(node: Node, name: str) -> str:
+    if node.maintenance and name != "maint":
+        return name + "$"
     return name + ("*" if facts.is_silent(node) else _POWER_MARKS[node.power])
 
 
@@ -53,7 +59,8 @@ def _state_order(group: Group, view: View) -> tuple[int, ...]:
         return ()
     node = group.nodes[0]
     power = list(_POWER_MARKS).index(node.power)
-    return power, facts.is_silent(node), node.completing, facts.drains(node), _base(node)
+    flags = node.maintenance, power, facts.is_silent(node), node.completing, facts.drains(node), node.reserved
+    return *flags, _base(node)
 
 
 def _state_field(header: str, text: Callable[[Node], str]) -> Field[Group]:
@@ -142,6 +149,12 @@ _DISTINGUISHING: dict[str, Field[Group]] = _PARTITION_NAMES | {
         lambda g, v: brief_limit(g.partition.max_minutes, "infinite"),
         lambda g, v: g.partition.max_minutes or float("inf"),
     ),
+    "%a Available": Field("AVAIL", lambda g, v: g.partition.state.lower()),
+    "%p PriorityTier Priority": Field("PRIO_TIER", lambda g, v: g.partition.priority_tier),
+    "%h OverSubscribe Share": Field(
+        "OVERSUBSCRIBE", lambda g, v: preemption_facts.oversubscribe(g.partition)
+    ),
+    "%M PreemptMode": Field("PREEMPT_MODE", lambda g, v: g.preempt_mode),
     "%L DefaultTime": Field("DEFAULTTIME", _default_time),
     "%s Size": Field("JOB_SIZE", _job_size, lambda g, v: g.partition.max_nodes or float("inf")),
     "%t StateCompact": _state_field("STATE", lambda n: _marked(n, _SHORT_STATES.get(state(n), state(n)))),
@@ -184,12 +197,9 @@ _SUMS: dict[str, Field[Group]] = {
 
 _UNUSED = {
     "0": {"%d Disk": "TMP_DISK"},
-    "1": {"%I PriorityJobFactor": "PRIO_JOB_FACTOR", "%p PriorityTier Priority": "PRIO_TIER"},
+    "1": {"%I PriorityJobFactor": "PRIO_JOB_FACTOR"},
     "all": {"%g Groups": "GROUPS", "%S AllocNodes": "ALLOCNODES"},
-    "up": {"%a Available": "AVAIL"},
     "no": {"%r Root": "ROOT"},
-    "NO": {"%h OverSubscribe Share": "OVERSUBSCRIBE"},
-    "OFF": {"%M PreemptMode": "PREEMPT_MODE"},
     "N/A": {"%V Cluster": "CLUSTER"},
     "UNLIMITED": {"%B MaxCPUsPerNode": "MAX_CPUS_PER_NODE"},
     NULL: {

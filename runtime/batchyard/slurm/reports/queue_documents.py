@@ -7,7 +7,7 @@ from batchyard.model.manifest import Partition
 from batchyard.model.node import Node
 from batchyard.model.resources import Share
 from batchyard.slurm.options import SLURM_VERSION
-from batchyard.slurm.reports import job_facts, node_facts, values
+from batchyard.slurm.reports import job_facts, node_facts, preemption_facts, values
 from batchyard.slurm.reports.documents import Document
 from batchyard.slurm.reports.view import View
 from batchyard.transport.requests import Cluster
@@ -23,13 +23,13 @@ _UNUSED_JOB = _unused(
         "",
         "admin_comment batch_features burst_buffer burst_buffer_state cluster_features container "
         "cpus_per_tres features federation_origin federation_siblings_active federation_siblings_viable "
-        "licenses mcs_label memory_per_tres het_job_id_set prefer resv_name system_comment tres_bind "
+        "licenses mcs_label memory_per_tres het_job_id_set prefer system_comment tres_bind "
         "tres_freq tres_per_job tres_per_socket",
     ),
     (
         0,
-        "association_id delay_boot max_cpus tasks_per_board het_job_id het_job_offset preempt_time "
-        "minimum_tmp_disk_per_node pre_sus_time sockets_per_board suspend_time time_minimum",
+        "association_id delay_boot max_cpus tasks_per_board het_job_id het_job_offset "
+        "minimum_tmp_disk_per_node sockets_per_board time_minimum",
     ),
     (
         None,
@@ -56,11 +56,9 @@ _UNUSED_PARTITION = _unused(
         "denied_accounts denied_qos qos",
     ),
     (None, "default_memory_per_node maximum_memory_per_cpu maximum_memory_per_node over_time_limit"),
-    (0, "preemption_grace_time min_nodes_per_job"),
-    (1, "priority_job_factor priority_tier"),
+    (0, "min_nodes_per_job"),
+    (1, "priority_job_factor"),
     (-1, "maximum_cpus_per_node"),
-    (("disabled",), "preemption_mode"),
-    ("UP", "state"),
 )
 
 
@@ -117,6 +115,10 @@ def job(job: Job, view: View) -> Document:
         "requeue": bool(spec.requeue),
         "required_nodes": values.hosts(resources.required_nodes),
         "resize_time": job.resized,
+        "resv_name": spec.reservation,
+        "preempt_time": job.preempted_at,
+        "suspend_time": job.suspended_at,
+        "pre_sus_time": job_facts.run_before_suspension(job),
         "restart_cnt": job.attempt,
         "shared": "none" if resources.exclusive else None,
         "standard_error": path(spec.streams.stderr),
@@ -201,6 +203,13 @@ def partition(partition: Partition, cluster: Cluster) -> Document:
         "default_time_limit": None if partition.default_time is None else partition.default_minutes or -1,
         "max_time_limit": partition.max_minutes or -1,
         "maximum_nodes_per_job": partition.max_nodes or -1,
+        "state": partition.state,
+        "priority_tier": partition.priority_tier,
+        "preemption_grace_time": partition.grace_seconds,
+        "preemption_mode": preemption_facts.mode(spec, partition)
+        .lower()
+        .replace("off", "disabled")
+        .split(","),
         "total_cpus": totals.cpus,
         "total_nodes": totals.nodes,
         "tres": values.tres(totals, job_facts.QUEUE_TRES),

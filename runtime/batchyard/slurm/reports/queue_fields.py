@@ -158,6 +158,8 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
     "%T State": Field("STATE", lambda j, v: j.shown_state),
     "%u UserName": Field("USER", lambda j, v: j.owner.user),
     "%U UserID": Field("UID", lambda j, v: j.owner.uid),
+    "%v Reservation": Field("RESERVATION", lambda j, v: j.spec.reservation or NULL),
+    "PreemptTime": Field("PREEMPT_TIME", lambda j, v: v.date(j.preempted_at)),
     "%V SubmitTime": Field("SUBMIT_TIME", lambda j, v: v.date(j.submitted), lambda j, v: j.submitted),
     "%w WCKey": Field("WCKEY", lambda j, v: j.spec.wckey or NULL),
     "%x ExcNodes": Field(
@@ -207,7 +209,7 @@ _UNUSED_JOB_FIELDS = {
     "*": {"%H Sockets": "SOCKETS_PER_NODE", "%I Cores": "CORES_PER_SOCKET", "%J Threads": "THREADS_PER_CORE"},
     "*:*:*": {"%z SCT": "S:C:T"},
     NULL: {
-        "%f Feature": "FEATURES", "%v Reservation": "RESERVATION", "%W Licenses": "LICENSES",
+        "%f Feature": "FEATURES", "%W Licenses": "LICENSES",
         "admin_comment": "ADMIN_COMMENT", "BurstBuffer": "BURST_BUFFER",
         "BurstBufferState": "BURST_BUFFER_STATE", "ClusterFeature": "CLUSTER_FEATURES",
         "Container": "CONTAINER", "MCSLabel": "MCSLABEL", "Network": "NETWORK", "Prefer": "PREFER",
@@ -217,7 +219,7 @@ _UNUSED_JOB_FIELDS = {
         "%X CoreSpec": "CORE_SPEC", "cpus-per-tres": "CPUS_PER_TRES", "HetJobID PackJobID": "HET_JOB_ID",
         "HetJobIDSet PackJobIDSet": "HET_JOB_ID_SET", "HetJobOffset PackJobOffset": "HET_JOB_OFFSET",
         "mem-per-tres": "MEM_PER_TRES", "NTPerCore": "NTASKS_PER_CORE", "NTPerSocket": "NTASKS_PER_SOCKET",
-        "PreemptTime": "PREEMPT_TIME", "tres-bind": "TRES_BIND", "tres-freq": "TRES_FREQ",
+        "tres-bind": "TRES_BIND", "tres-freq": "TRES_FREQ",
         "tres-per-job": "TRES_PER_JOB", "tres-per-socket": "TRES_PER_SOCKET",
     },
     "NA": {
@@ -245,8 +247,8 @@ _STEP_FIELDS: dict[str, Field[RunningStep]] = {
     ),
     "%M TimeUsed": Field(
         "TIME",
-        lambda s, v: brief_duration(facts.elapsed(s.step, v)),
-        lambda s, v: facts.elapsed(s.step, v),
+        lambda s, v: brief_duration(facts.elapsed(s.job, v, s.step)),
+        lambda s, v: facts.elapsed(s.job, v, s.step),
         overflows=True,
     ),
     "%N Nodes NodeList": Field(

@@ -9,7 +9,15 @@ from batchyard.model.errors import RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobRef
 from batchyard.slurm.errors import error_text
-from batchyard.slurm.reports import documents, job_facts, node_facts, queue_documents, show_cluster, show_jobs
+from batchyard.slurm.reports import (
+    documents,
+    job_facts,
+    node_facts,
+    queue_documents,
+    reservation_facts,
+    show_cluster,
+    show_jobs,
+)
 from batchyard.slurm.reports.selection import Selector
 from batchyard.slurm.reports.table import emit
 from batchyard.slurm.reports.view import View
@@ -98,7 +106,7 @@ class _Display:
 
     async def partition(self) -> int:
         cluster = await self.session.call(GetCluster())
-        partitions = [p for p in cluster.manifest.spec.partitions if self.name in ("", p.name)]
+        partitions = [p for p in cluster.partitions if self.name in ("", p.name)]
         if self.json and partitions:
             entries = (queue_documents.partition(partition, cluster) for partition in partitions)
             await documents.dump(self.session, "partitions", entries)
@@ -113,10 +121,13 @@ class _Display:
         return 0
 
     async def reservation(self) -> int:
-        if self.json and not self.name:
-            await documents.dump(self.session, "reservations", [])
+        cluster = await self.session.call(GetCluster(nodes=False))
+        found = [each for each in cluster.reservations if self.name in ("", each.name)]
+        if self.json and (found or not self.name):
+            await documents.dump(self.session, "reservations", map(reservation_facts.document, found))
             return 0
-        return await self._print([], "Reservation", "No reservations in the system", found=False)
+        records = (reservation_facts.lines(each, self.view) for each in found)
+        return await self._print(records, "Reservation", reservation_facts.NONE, found=bool(found))
 
     async def license(self) -> int:
         if self.json:

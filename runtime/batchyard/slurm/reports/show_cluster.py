@@ -7,7 +7,7 @@ from batchyard.model.manifest import Partition
 from batchyard.model.node import Node
 from batchyard.slurm.options import SLURM_VERSION
 from batchyard.slurm.reports import node_facts as facts
-from batchyard.slurm.reports import values
+from batchyard.slurm.reports import preemption_facts, values
 from batchyard.slurm.reports.job_facts import QUEUE_TRES
 from batchyard.slurm.reports.values import NULL
 from batchyard.slurm.reports.view import View
@@ -61,15 +61,21 @@ def partition_lines(partition: Partition, cluster: Cluster) -> Iterator[str]:
     yield f"PartitionName={partition.name}"
     yield "AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL"
     yield f"AllocNodes=ALL Default={'YES' if partition.name == spec.default_partition else 'NO'} QoS=N/A"
-    yield f"DefaultTime={default_time} DisableRootJobs=NO ExclusiveUser=NO GraceTime=0 Hidden=NO"
+    yield (
+        f"DefaultTime={default_time} DisableRootJobs=NO ExclusiveUser=NO "
+        f"GraceTime={partition.grace_seconds} Hidden=NO"
+    )
     yield (
         f"MaxNodes={partition.max_nodes or 'UNLIMITED'} MaxTime={values.limit(partition.max_minutes)} "
         "MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED"
     )
     yield f"Nodes={facts.names(nodes) or NULL}"
-    yield "PriorityJobFactor=1 PriorityTier=1 RootOnly=NO ReqResv=NO OverSubscribe=NO"
-    yield "OverTimeLimit=NONE PreemptMode=OFF"
-    yield f"State=UP TotalCPUs={totals.cpus} TotalNodes={totals.nodes} SelectTypeParameters=NONE"
+    yield (
+        f"PriorityJobFactor=1 PriorityTier={partition.priority_tier} RootOnly=NO "
+        f"ReqResv=NO OverSubscribe={preemption_facts.oversubscribe(partition)}"
+    )
+    yield f"OverTimeLimit=NONE PreemptMode={preemption_facts.mode(spec, partition)}"
+    yield f"State={partition.state} TotalCPUs={totals.cpus} TotalNodes={totals.nodes} SelectTypeParameters=NONE"
     yield "JobDefaults=(null)"
     yield f"DefMemPerCPU={spec.memory_per_cpu(partition)} MaxMemPerNode=UNLIMITED"
     yield f"TRES={values.tres(totals, QUEUE_TRES) or NULL}"
@@ -115,8 +121,7 @@ def configuration(cluster: Cluster, view: View) -> str:
         "MpiDefault": "none",
         "NEXT_JOB_ID": cluster.next_job_id,
         "OverTimeLimit": "0 min",
-        "PreemptMode": "OFF",
-        "PreemptType": "preempt/none",
+        **preemption_facts.settings(spec),
         "PriorityType": "priority/basic",
         "PrivateData": "none",
         "ProctrackType": f"proctrack/{containers.plugin}",
@@ -126,6 +131,7 @@ def configuration(cluster: Cluster, view: View) -> str:
         "ResumeProgram": power.resume_program,
         "ResumeTimeout": f"{power.resume_timeout:.0f} sec",
         "ReturnToService": 2,
+        "SchedulerTimeSlice": f"{spec.preemption.time_slice_seconds} sec",
         "SchedulerType": f"sched/{spec.scheduler.plugin}",
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_CPU_MEMORY",

@@ -47,7 +47,12 @@ def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
         f"Deadline={view.date(spec.deadline)}"
     )
     considered = clock(job.started or job.submitted)
-    yield f"SuspendTime=None SecsPreSuspend=0 LastSchedEval={considered} Scheduler=Main"
+    if job.preempted_at:
+        yield f"PreemptTime={clock(job.preempted_at)}"
+    yield (
+        f"SuspendTime={clock(job.suspended_at) if job.suspended_at else 'None'} "
+        f"SecsPreSuspend={facts.run_before_suspension(job)} LastSchedEval={considered} Scheduler=Main"
+    )
     yield f"Partition={spec.partition} AllocNode:Sid={spec.submit_host}:{spec.submit_session}"
     yield (
         f"ReqNodeList={values.hosts(resources.required_nodes) or NULL} "
@@ -68,6 +73,8 @@ def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
     per = "CPU" if resources.memory_per_node is None and resources.memory_per_cpu else "Node"
     yield f"MinCPUsNode={facts.min_cpus_per_node(job)} MinMemory{per}={memory} MinTmpDiskNode=0"
     yield "Features=(null) DelayBoot=00:00:00"
+    if spec.reservation:
+        yield f"Reservation={spec.reservation}"
     yield f"OverSubscribe={'NO' if resources.exclusive else 'OK'} Contiguous=0 Licenses=(null) Network=(null)"
     yield f"Command={spec.command or NULL}"
     yield f"WorkDir={spec.workdir}"
@@ -121,7 +128,7 @@ def step_lines(job: Job, step: Step, view: View) -> Iterator[str]:
         f"StepId={facts.step_label(job, step, view)} UserId={job.owner.uid} "
         f"StartTime={view.clock(step.started)} TimeLimit={values.limit(step.spec.time_limit)}"
     )
-    yield f"State={step.state} Partition={job.spec.partition} NodeList={values.hosts(step.nodes)}"
+    yield f"State={facts.step_state(job, step)} Partition={job.spec.partition} NodeList={values.hosts(step.nodes)}"
     yield (
         f"Nodes={totals.nodes} CPUs={totals.cpus} Tasks={step.task_count} Name={step.spec.name} "
         "Network=(null)"

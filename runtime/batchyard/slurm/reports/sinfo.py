@@ -5,7 +5,13 @@ from collections.abc import Callable
 from batchyard.model import hostlist
 from batchyard.model.node import Node, Power
 from batchyard.slurm.options import Option, OptionTable
-from batchyard.slurm.reports import node_facts, node_fields, queue_documents
+from batchyard.slurm.reports import (
+    node_facts,
+    node_fields,
+    preemption_facts,
+    queue_documents,
+    reservation_facts,
+)
 from batchyard.slurm.reports.formats import Format
 from batchyard.slurm.reports.listing import Options, print_documents, run_listing, shared_options
 from batchyard.slurm.reports.node_facts import Base
@@ -32,7 +38,7 @@ OPTIONS = OptionTable(
         Option("long", "l", help="Show more columns."),
         Option("format", "o", "FORMAT", "Fields by letter, as in '%9P %t'. SINFO_FORMAT is the default."),
         Option("Format", "O", "FIELDS", "Fields by name, as in NodeList:12,StateLong."),
-        Option("reservation", "T", help="List reservations: there are none."),
+        Option("reservation", "T", help="List reservations."),
         *shared_options("SINFO"),
     ],
 )
@@ -41,8 +47,7 @@ NodeTest = Callable[[Node], bool]
 
 _MANIFEST_ORDER: Field[Group] = Field("", lambda group, view: group.position)
 _NEVER = (
-    "future futr reserved resv perfctrs npc cloud power_down fail "
-    "maint planned reboot reboot^ reboot_requested reboot_issued"
+    "future futr perfctrs npc cloud power_down fail planned reboot reboot^ reboot_requested reboot_issued"
 )
 _STATES: dict[str, NodeTest] = {
     "unknown": lambda node: node_facts.base(node) is Base.UNKNOWN,
@@ -59,6 +64,9 @@ _STATES: dict[str, NodeTest] = {
     "powering_down": lambda node: node.power is Power.SUSPENDING,
     "powered_down": lambda node: node.power is Power.ASLEEP,
     "powering_up": lambda node: node.power is Power.RESUMING,
+    "reserved": lambda node: node.reserved,
+    "resv": lambda node: node.reserved,
+    "maint": lambda node: node.maintenance,
 } | dict.fromkeys(_NEVER.split(), lambda node: False)
 """A name may be abbreviated, and the first that fits is meant."""
 
@@ -72,7 +80,7 @@ async def _report(session: Session, options: Options, operands: list[str], view:
     cluster = await session.call(GetCluster())
     nodes = node_facts.in_order(node for node in cluster.nodes if all(test(node) for test in tests))
     if "reservation" in options:
-        session.out("No reservations in the system\n")
+        session.out(reservation_facts.table(cluster.reservations, view, header="noheader" not in options))
     elif "json" in options or "yaml" in options:
         await print_documents(session, "nodes", map(queue_documents.node, nodes), options)
     else:
@@ -149,10 +157,16 @@ def _groups(
     distinguishing = node_fields.DISTINGUISHING_EXACTLY if "exact" in options else node_fields.DISTINGUISHING
     keys = [field.get for field in distinguishing.intersection(layout.fields)]
     groups: dict[object, Group] = {}
-    for position, partition in enumerate(spec.partitions):
+    for position, partition in enumerate(cluster.partitions):
         if "partition" in options and partition.name not in items(options["partition"]):
             continue
-        empty = Group(partition, position, partition.name == spec.default_partition, [])
+        empty = Group(
+            partition,
+            position,
+            partition.name == spec.default_partition,
+            [],
+            preemption_facts.mode(spec, partition),
+        )
         members = [node for node in nodes if partition.name in node.partitions]
         if not members and not by_node and not node_fields.NAMING.isdisjoint(layout.fields):
             groups[position] = empty

@@ -50,7 +50,7 @@ OPTIONS = OptionTable(
         Option("qos", "q", "NAMES", "Only these qualities of service.", variables=("SQUEUE_QOS",)),
         Option("nodelist", "w", "NODES", "Only jobs on these nodes.", aliases=("node", "nodes")),
         Option("licenses", "L", "NAMES", "Only jobs with these: none.", variables=("SQUEUE_LICENSES",)),
-        Option("reservation", "R", "NAME", "Only jobs in this reservation: none."),
+        Option("reservation", "R", "NAME", "Only jobs in this reservation."),
         Option("start", help="Pending jobs, by expected start."),
         Option("array", "r", help="One line for each array task.", variables=("SQUEUE_ARRAY",)),
         Option(
@@ -79,7 +79,7 @@ _TEXT_FILTERS: dict[str, Callable[[Job], str]] = {
     "account": attrgetter("spec.account"),
     "qos": job_facts.qos,
     "licenses": lambda job: "",
-    "reservation": lambda job: "",
+    "reservation": attrgetter("spec.reservation"),
 }
 """Matched here, since squeue ignores their case and the dispatcher does not."""
 

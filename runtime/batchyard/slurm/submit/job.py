@@ -101,6 +101,7 @@ def job_spec(
         account=get("account", ""),
         qos=get("qos", ""),
         wckey=get("wckey", ""),
+        reservation=get("reservation", ""),
         comment=get("comment", ""),
         command=shown(command),
         submit_dir=shown(session.cwd),

@@ -124,7 +124,7 @@ _COMMON = [
     _works("-q --qos=NAME", "The QOS that is recorded. None sets any limit.", "*_QOS"),
     _works("-Q --quiet", "Print only errors."),
     _refused("--reboot", "nodes are not rebooted"),
-    _refused("--reservation=NAME", "there are no reservations", "*_RESERVATION"),
+    _works("--reservation=NAME", "Run on this reservation's nodes, and end with it.", "*_RESERVATION"),
     _works(
         "--signal=SIG@SECONDS", "Signal the steps before the time limit; `B:` for the script.", "*_SIGNAL"
     ),

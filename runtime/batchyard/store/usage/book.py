@@ -123,10 +123,12 @@ class Book:
                 yield encode(list(map(Raw, records)))
 
     def reservations(self, cluster: str, since: int, until: int) -> list[Reservation]:
-        query = overlapping(
-            schema.reservations, [row.id for row in self._named(cluster)], since + 1, until - 1
-        )
-        return [decode(row[0], type=Reservation) for row in self._all(query.order_by("began", "serial"))]
+        ids = [row.id for row in self._named(cluster) if not self._is_live(row)]
+        query = overlapping(schema.reservations, ids, since + 1, until - 1)
+        found = [decode(row[0], type=Reservation) for row in self._all(query)]
+        if self.live and cluster == self.own_cluster:
+            found += [each for _, each in own.bookings(self.live, since) if each.started < until]
+        return sorted(found, key=lambda each: (each.started, each.id))
 
     def _all(self, query: sa.Executable) -> Sequence[Any]:
         return self._stored.execute(query).all() if self._stored else []
