@@ -7,6 +7,14 @@ import pytest
 from tests.kubernetes.rig import OPERATOR, Refused, until
 
 UNTIL_TOLD = "until [ -e $SLURM_JOB_NAME.go ]; do sleep 0.1; done"
+POLICY = """
+def check(job):
+    if job.name == "forbidden":
+        job.reject("not here")
+    if job.name == "noted":
+        job.comment = "seen"
+        job.tell("welcome")
+"""
 
 
 class Jobs:
@@ -79,7 +87,7 @@ def operator_killed(rig):
 def jobs(rig):
     """Its first job is applied before the cluster."""
     namespace = rig.namespace()
-    made = Jobs(namespace.cluster("demo"))
+    made = Jobs(namespace.cluster("demo", submitPolicy={"source": POLICY}))
     made.create("early", command=["id", "-u"], outputTailLines=1)
     made.before_cluster = made.reaches("early", reason="ClusterNotFound")
     made.cluster.create().settled()
@@ -203,6 +211,17 @@ def test_each_rejected_job_says_why_and_spoils_no_other(jobs):
     until(lambda: "specified: nope" in jobs.namespace.kubectl("events --for batchjob/bad-0"))
 
 
+def test_the_sites_policy_holds_and_the_trail_shows_what_the_operator_did(jobs):
+    jobs.create("forbidden", "true")
+    jobs.create("noted", "true", hold=True)
+    jobs.reaches("forbidden", state="REJECTED", reason="PolicyRejected", message="not here")
+    job = jobs.reaches("noted", reason="JobHeldUser")["jobId"]
+    assert jobs.cluster.sh(f"squeue -h -j {job} -o %k") == "seen"
+    until(lambda: "welcome" in [event["message"] for event in jobs.namespace.list("events")])
+    jobs.namespace.delete("batchjobs", "noted")
+    until(lambda: "operator  cancel" in jobs.cluster.sh(f"batchyard audit --job {job}"))
+
+
 def test_deleting_cancels(jobs):
     jobs.create("doomed", UNTIL_TOLD)
     jobs.reaches("doomed", state="RUNNING")
@@ -236,9 +255,13 @@ def test_one_object_is_one_job_and_one_signal_whenever_the_operator_dies(jobs, r
         jobs.namespace.delete("batchjobs", "orphan")
         jobs.let_end("unseen-end")
         jobs.create("meanwhile", "true")
+        # The next operator must go by the last valid spec.
+        jobs.cluster.change(submitPolicy={"source": "def check("})
         until(lambda: jobs.accounted("unseen-end") == ["COMPLETED"])
 
     assert jobs.end("meanwhile")["state"] == "COMPLETED"
+    assert "not valid Python" in until(lambda: jobs.cluster.condition("Accepted"))["message"]
+    jobs.cluster.change(submitPolicy={"source": POLICY})
     assert jobs.end("unseen-end")["outputTail"] == "bye\n"
     assert (jobs.end("once")["jobId"], jobs.accounted("once")) == (once["jobId"], ["COMPLETED"])
     until(lambda: jobs.accounted("orphan") == ["CANCELLED"])

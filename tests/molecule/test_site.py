@@ -17,6 +17,7 @@ pytestmark = [pytest.mark.molecule, pytest.mark.timeout(600)]
 @pytest.fixture(scope="module")
 def hosts(start):
     hosts = start(Hosts, "site")
+    hosts.variables["manifest_submit_policy"] = REPOSITORY / "molecule/site/site_policy.py"
     hosts.boot(3)
     for host in 1, 2, 3:
         hosts.sh(host, "useradd --create-home --uid 2001 --shell /bin/bash alice")
@@ -171,6 +172,20 @@ def test_a_hosts_groups_bound_whom_it_speaks_for(hosts):
     assert "permission denied" in hosts.sh(3, "sbatch --wrap true", user="alice", fails=True)
 
 
+def test_the_sites_policy_holds_and_the_trail_names_the_user_and_host(hosts):
+    assert "not here, {{ whoever }}" in hosts.sh(
+        2, "sbatch -J forbidden --wrap true", user="alice", fails=True
+    )
+    job = hosts.sh(2, "sbatch --parsable --hold --wrap true", user="alice")
+    hosts.sh(2, f"scancel {job}", user="alice")
+    assert hosts.sh(1, f"batchyard audit --job {job}").split()[-4:] == [
+        "alice",
+        "host2",
+        "cancel",
+        f"jobs={job}",
+    ]
+
+
 def test_a_job_survives_a_restart_an_upgrade_a_rotation_and_a_dispatcher_reboot(hosts):
     job = Ticker(hosts, "-w host3")
     hosts.sh(3, "systemctl stop batchyard-containers && systemctl start batchyard-containers")
@@ -253,6 +268,7 @@ Authority(new_key()).issue(folder, "node", "host3")
     hosts.sh(3, "systemctl stop batchyard-containers && /opt/batchyard/current/bin/python -", input=forge)
     hosts.sh(3, "systemctl start batchyard-containers")
     hosts.until(3, "journalctl -qt batchyard-containers -n1 | grep -c 'cannot reach the dispatcher'", "1")
+    assert "without a valid certificate" in hosts.sh(1, "journalctl -qt batchyard-dispatcher")
     assert hosts.sh(1, "sinfo -h -n host3 -o %t").endswith("*")
 
 

@@ -106,7 +106,7 @@ class Auditor:
         events = self._state.changes.node_events
         fresh = events[self._events_seen if events is self._events else 0 :]
         self._events, self._events_seen = events, len(events)
-        changed = {}
+        changed: dict[str, tuple[str, str, str]] = {}
         for event in fresh:
             node, before = self._state.nodes.get(event.node), self._nodes.pop(event.node, ("", "", ""))
             tag = node.drain_tag if node else ""
@@ -138,9 +138,10 @@ class Auditor:
         state, request, caller = self._state, call.request, call.caller
         changed_nodes, touched = self._changed_nodes(), call.touched
         # Programs repeat these until they see the effect.
-        if (isinstance(request, requests.Evacuate) or getattr(request, "tag", "")) and not (
-            changed_nodes or saved
-        ):
+        repeated = isinstance(request, requests.Evacuate) or (
+            isinstance(request, requests.SetNodes) and request.tag
+        )
+        if repeated and not (changed_nodes or saved):
             return
         if isinstance(request, _STOPPING):
             touched = [(job, job.spec) for job in saved.values()]
