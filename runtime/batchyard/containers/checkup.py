@@ -5,7 +5,6 @@ A program may hang even in `exec`, so each run has a thread, and the event loop 
 
 import asyncio
 import logging
-import math
 import os
 import signal
 import subprocess
@@ -31,8 +30,9 @@ class Checkup:
         self._what = what
         self._changed = changed
         self._loop = asyncio.get_running_loop()
-        self._began = self._ended = -math.inf
+        self._began = self._ended = 0.0
         self._running = self._overdue = False
+        self._due = True
         self._group = 0
         self.finding: Finding | None = None
 
@@ -41,11 +41,12 @@ class Checkup:
         return self._running and self.finding is None
 
     def hasten(self) -> None:
-        self._ended = -math.inf
+        self._due = True
 
     def tick(self, test: Callable[[], str], interval: float, timeout: float) -> None:
         now = time.monotonic()
-        if not self._running and now - self._ended >= interval:
+        if not self._running and (self._due or now - self._ended >= interval):
+            self._due = False
             self._running, self._overdue, self._began = True, False, now
             threading.Thread(target=self._run, args=(test,), daemon=True).start()
         elif self._running and now - self._began > timeout:
