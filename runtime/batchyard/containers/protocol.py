@@ -50,6 +50,8 @@ class JobRecord(Record, frozen=True):
     """The job's, or None on a node that has none."""
     prolog: str = ""
     epilog: str = ""
+    task_prolog: str = ""
+    task_epilog: str = ""
     pausable: bool = False
     """False where a release whose shepherds know no Pause began the job."""
 

@@ -174,5 +174,7 @@ class Settings:
             share.gpus if node_set.gpus else None,
             containers.prolog,
             containers.epilog,
+            containers.task_prolog,
+            containers.task_epilog,
             pausable=True,
         )

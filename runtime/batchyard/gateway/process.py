@@ -68,6 +68,9 @@ class ThinProcess:
             await self._wait_for_news()
         return self._child_status
 
+    async def run_once(self, key: str, arguments: Sequence[bytes], environment: bytes) -> int:
+        return int(await self._connection.ask(thin.RUN_ONCE, key.encode(), environment, *arguments))
+
     def signal_child(self, number: int) -> None:
         self._connection.tell(thin.SIGNAL_CHILD, number)
 

@@ -234,6 +234,15 @@ class Containers(Section, frozen=True):
     epilog: Annotated[
         str, Meta(pattern=PATH_PATTERN, description="Run on each node after a job. Failure drains the node.")
     ] = ""
+    task_prolog: Annotated[
+        str,
+        Meta(
+            pattern=PATH_PATTERN, description="Run as the user before each task and script. Failure fails it."
+        ),
+    ] = ""
+    task_epilog: Annotated[
+        str, Meta(pattern=PATH_PATTERN, description="Run as the user after each task and script.")
+    ] = ""
     tmp_dir: Annotated[str, Meta(pattern=r"^/", description="Where jobs' private TMPDIRs are made.")] = "/tmp"
     debug: Annotated[
         tuple[Literal["calls", "times"], ...], Meta(description="Log every container call, and its time.")

@@ -43,3 +43,5 @@ class SrunPlan:
     wait_after_first_exit: int = 0
     quit_on_interrupt: bool = False
     disable_status: bool = False
+    prolog: str | None = None
+    epilog: str | None = None

@@ -18,6 +18,7 @@ from batchyard.model.step import Step, TaskLaunch
 SCRATCH_PREFIX = "batchyard-{}-"
 """Begins the name of a job's private TMPDIR."""
 THROUGH_SRUN = -1
+_IN_EPILOG = {b"SLURM_SCRIPT_CONTEXT": b"epilog_task"}
 _NOT_FOR_LOGINS = (b"PATH", b"SLURM_PROCID", b"SLURM_LOCALID")
 _COUNTS = ("SLURM_NNODES", "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_TASKS_PER_NODE")
 
@@ -73,6 +74,7 @@ class Plan:
             inheritance.login_environment,
             os.fsencode(launch.commands),
             join(workdir, prolog) if prolog else None,
+            launch.record.task_prolog,
         )
         if launch.image:
             from batchyard.containers.shepherd.in_image import InImage
@@ -117,6 +119,16 @@ class Plan:
                 errors = streams.stderr or (streams.stdout if launch.error_rank is None else None)
                 task.stderr = self._stream(errors, rank, launch.error_rank in (None, rank))
             yield task
+
+    def epilogs(self, task: Task) -> list[Task]:
+        """The user's, and then the site's."""
+        own = self._launch.tasks and self._launch.tasks.task_epilog
+        programs = own and join(self.context.workdir, own), self._launch.record.task_epilog
+        return [
+            Task(task.rank, [os.fsencode(program)], task.environment | _IN_EPILOG, cpus=task.cpus)
+            for program in programs
+            if program
+        ]
 
     @property
     def cpus_per_task(self) -> int:

@@ -4,7 +4,6 @@ import os
 import signal
 import time
 from functools import partial
-from posixpath import join
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
@@ -59,7 +58,9 @@ class StepRun(Run):
         self._stop: Stop | None = None
         self._killing = False
         self._unreported = set(plan.share.ranks)
-        self._epilogs: dict[int, Task] = {}
+        self._epilogs: dict[int, list[Task]] = {}
+        """Those yet to run, by rank."""
+        self._epilog_ranks: dict[int, int] = {}
         self._scribes_dismissal: int | None = None
         self._error_file: str | None = None
         self._tail_file: str | None = None
@@ -143,9 +144,6 @@ class StepRun(Run):
         tasks = list(self._plan.tasks(launch, container.hides_devices))
         self._error_file = tasks[0].stderr if isinstance(tasks[0].stderr, str) else None
         wiring.find_shared_files(tasks)
-        if launch.task_epilog:
-            program = os.fsencode(join(launch.workdir, launch.task_epilog))
-            self._epilogs = {t.rank: Task(t.rank, [program], t.environment, cpus=t.cpus) for t in tasks}
         for first in range(0, len(tasks), _TASKS_PER_TURN):
             if first:
                 self.loop.turn(0)
@@ -168,27 +166,32 @@ class StepRun(Run):
     def _fork_tasks(self, container: StepContainer, tasks: list[Task], first_local_rank: int) -> None:
         for local_rank, task in enumerate(tasks, first_local_rank):
             self._switch.attach(task.environment, task.rank, local_rank)
+            self._epilogs[task.rank] = self._plan.epilogs(task)
         # Nothing else is done between the forks: after each, every page written to costs a fault again.
         for rank, work in [
             (t.rank, partial(become_task, container.enter, self._plan.context, t)) for t in tasks
         ]:
             self._flock.tasks[self.fork(work)] = rank
 
-    def _start_epilog(self, task: Task) -> None:
-        if self._flock.container and not self._killing:
-            context = replace(self._plan.context, prolog=None, image=None)
+    def _start_epilog(self, rank: int) -> None:
+        if self._epilogs.get(rank) and self._flock.container and not self._killing:
+            context = replace(self._plan.context, prolog=None, site_prolog="", image=None)
+            task = self._epilogs[rank].pop(0)
             try:
-                self._flock.helpers.add(
-                    self.fork(partial(become_task, self._flock.container.enter, context, task))
-                )
+                pid = self.fork(partial(become_task, self._flock.container.enter, context, task))
             except OSError as error:
                 self._tell_srun(f"cannot run the task epilog: {error}")
+            else:
+                self._flock.helpers.add(pid)
+                self._epilog_ranks[pid] = rank
 
     def exited(self, exits: list[Exit]) -> None:
         flock, by_status = self._flock, dict[int, list[int]]()
         for pid, status, used in exits:
             if pid in flock.helpers:
                 flock.helpers.remove(pid)
+                if pid in self._epilog_ranks:
+                    self._start_epilog(self._epilog_ranks.pop(pid))
                 if pid == self._notice_writer and self._stop:
                     self._terminate()
                 continue
@@ -206,12 +209,12 @@ class StepRun(Run):
         if self._cause == "launch_failed":
             status = _TASK_NOT_LAUNCHED if self._wiring else _SCRIPT_NOT_LAUNCHED
         self._status = worst_status(self._status, status)
+        for rank in ranks:
+            self._start_epilog(rank)
         if not self._wiring:
             return
         for rank in ranks:
             self._wiring.exited(rank)
-            if rank in self._epilogs:
-                self._start_epilog(self._epilogs.pop(rank))
         self._wiring.channel.exited(ranks, status, bool(status) and self._flock.check_memory())
         if status and self._step.spec.kill_on_bad_exit:
             self._fail()

@@ -49,6 +49,7 @@ class Context(msgspec.Struct, gc=False):
     login: bool
     commands: bytes
     prolog: str | None = None
+    site_prolog: str = ""
     image: "InImage | None" = None
 
 
@@ -130,8 +131,10 @@ def become_task(enter: Callable[[], None], context: Context, task: Task) -> NoRe
     environment[b"SLURM_TASK_PID"] = b"%d" % os.getpid()
     if task.greeting:
         os.write(2, task.greeting.encode())
+    if context.site_prolog:
+        _run_prolog("TaskProlog", context.site_prolog, environment)
     if context.prolog:
-        _run_prolog(context.prolog, environment)
+        _run_prolog("--task-prolog", context.prolog, environment)
     argv = _in_image(context.image, task.argv, environment) if context.image else task.argv
     if task.pmi is not None:
         os.dup2(task.pmi, PMI_DESCRIPTOR)
@@ -241,10 +244,10 @@ def _login_environment(owner: Identity) -> Environment:
     return {name: value for name, equals, value in entries if name and equals}
 
 
-def _run_prolog(path: str, environment: Environment) -> None:
-    output = _capture([path], environment)
+def _run_prolog(name_shown: str, path: str, environment: Environment) -> None:
+    output = _capture([path], environment | {b"SLURM_SCRIPT_CONTEXT": b"prolog_task"})
     if output is None:
-        _warn("--task-prolog failed status=1")
+        _warn(f"{name_shown} failed status=1")
         os._exit(1)
     for line in output.splitlines():
         verb, _, rest = line.lstrip().partition(b" ")

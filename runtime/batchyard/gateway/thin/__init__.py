@@ -43,6 +43,7 @@ TERMINAL_SIZE = 35
 RAW_TERMINAL = 36
 RUN_CHILD = 37  # environment, directory, argument...
 SIGNAL_CHILD = 38  # signal
+RUN_ONCE = 39  # key, environment, argument...; answers with its exit code
 
 _FAILURE_PREFIXES = {
     "squeue": "slurm_load_jobs error: ",

@@ -17,6 +17,7 @@ from . import (
     OPEN,
     RAW_TERMINAL,
     RUN_CHILD,
+    RUN_ONCE,
     SIGNAL_CHILD,
     SIGNALLED,
     TERMINAL_SIZE,
@@ -119,6 +120,11 @@ class Input:
                 time.sleep(0.2)
 
 
+def _variables(environment: bytes) -> dict[bytes, bytes]:
+    entries = (entry.partition(b"=") for entry in environment.split(b"\0"))
+    return {name: value for name, _, value in entries if name}
+
+
 class Child:
     """salloc's command. On a terminal it becomes the foreground job."""
 
@@ -143,8 +149,7 @@ class Child:
 
     @staticmethod
     def _execute(environment: bytes, directory: bytes, arguments: list[bytes]) -> None:
-        entries = (entry.partition(b"=") for entry in environment.split(b"\0"))
-        variables = {name: value for name, _, value in entries if name}
+        variables = _variables(environment)
         name = arguments[0]
         folders = [*variables.get(b"PATH", b"/bin:/usr/bin").split(b":"), b"."]
         paths = [name] if b"/" in name else [b"%s/%s" % (folder or b".", name) for folder in folders]
@@ -192,6 +197,7 @@ class Interactive:
         self._mask: set[int] | None = None
         self._input: Input | None = None
         self._child: Child | None = None
+        self._exit_codes: dict[bytes, int] = {}
 
     def perform(self, kind: int, fields: list[bytes]) -> bytes:
         client = self._client
@@ -215,12 +221,25 @@ class Interactive:
                 self._child = Child(client, fields, self._mask or set())
             elif self._child.status is not None:
                 client.send(CHILD_ENDED, self._child.status)
+        elif kind == RUN_ONCE:
+            return b"%d" % self._run_once(*fields)
         elif kind == SIGNAL_CHILD:
             if self._child:
                 self._child.signal(int(fields[0]))
         else:
             raise OSError(errno.ENOSYS, "the gateway is newer than this command")
         return b""
+
+    def _run_once(self, key: bytes, environment: bytes, *arguments: bytes) -> int:
+        if key not in self._exit_codes:
+            self.terminal.restore()
+            ignored = _signal.SIGPIPE, _signal.SIGXFSZ
+            pid = posix.posix_spawn(
+                arguments[0], arguments, _variables(environment), setsigmask=(), setsigdef=ignored
+            )
+            code = posix.waitstatus_to_exitcode(posix.waitpid(pid, 0)[1])
+            self._exit_codes[key] = code if code >= 0 else 128 - code
+        return self._exit_codes[key]
 
     def _catch(self, signals: set[int]) -> None:
         if self._mask is None:

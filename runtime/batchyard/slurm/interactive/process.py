@@ -62,6 +62,9 @@ class UserProcess(Protocol):
     async def run_child(self, arguments: Sequence[str], environment: bytes, directory: str) -> int:
         """Returns its wait status. Raises OSError if no process can be made."""
 
+    async def run_once(self, key: str, arguments: Sequence[bytes], environment: bytes) -> int:
+        """A program's exit code. It runs once for each key, whichever gateway asks. Raises OSError."""
+
     def signal_child(self, number: int) -> None: ...
 
     async def open_channel(

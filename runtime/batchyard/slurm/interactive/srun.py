@@ -11,6 +11,7 @@ from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobRef
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.interactive.allocation import allocate, inform, relinquish, wait_for_nodes
+from batchyard.slurm.interactive.hooks import run_epilog, run_prolog
 from batchyard.slurm.interactive.process import Stream
 from batchyard.slurm.interactive.step import StepRun
 from batchyard.slurm.interactive.waiting import (
@@ -58,15 +59,20 @@ async def _run_step(session: Session, plan: SrunPlan, job_id: int, job: Job | No
     """The wait status for the job's record, and srun's exit code."""
     with refusals(session, "Unable to create step"):
         plan = await _name_host(session, await _fit_terminal(session, plan))
-        if job is None and (plan.stdin_file or plan.stdout_file or plan.stderr_file):
+        if job is None and (
+            plan.stdin_file or plan.stdout_file or plan.stderr_file or plan.prolog or plan.epilog
+        ):
             job = await _find_job(session, job_id)
         if job:
             await _open_files(session, plan, job, None)
+            await run_prolog(session, plan, job)
         grant = await _create(session, plan, job_id)
         if job:
             await _open_files(session, plan, job, grant.step.id)
     outcome = await StepRun(session, plan, grant).follow()
     session.let_go(_STEP)
+    if job:
+        await run_epilog(session, plan, job, grant.step.id)
     return outcome
 
 

@@ -143,6 +143,8 @@ def configuration(cluster: Cluster, view: View) -> str:
         "SuspendTime": f"{power.idle_seconds:.0f} sec" if saves_power else "INFINITE",
         "SuspendTimeout": f"{power.suspend_timeout:.0f} sec",
         "SwitchType": f"switch/{spec.switch.plugin}",
+        "TaskEpilog": containers.task_epilog,
+        "TaskProlog": containers.task_prolog,
         "TmpFS": containers.tmp_dir,
         "TopologyPlugin": "topology/none",
         "UnkillableStepTimeout": f"{timeouts.unkillable:.0f} sec",

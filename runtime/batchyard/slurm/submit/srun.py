@@ -105,7 +105,14 @@ async def _plan(settings: Settings, command: list[str]) -> SrunPlan:
         wait_after_first_exit=settings.get("wait", 0),
         quit_on_interrupt="quit-on-interrupt" in settings,
         disable_status="disable-status" in settings,
+        prolog=_hook(settings, "prolog"),
+        epilog=_hook(settings, "epilog"),
     )
+
+
+def _hook(settings: Settings, option: str) -> str | None:
+    program: str = settings.get(option, "")
+    return None if program.lower() in ("", "none") else program
 
 
 def _settle_inherited(settings: Settings, *, in_job: bool) -> None:

@@ -186,7 +186,7 @@ _SRUN = [
         "SLURM_CPU_BIND",
     ),
     _works("-X --disable-status", "Pass on the first Ctrl-C, without listing tasks.", "SLURM_DISABLE_STATUS"),
-    _refused("--epilog=PROGRAM", "run the program after srun, or use --task-epilog", "SLURM_EPILOG"),
+    _works("--epilog=PROGRAM", "Run on this host after the step.", "SLURM_EPILOG"),
     _works("--exact", "Take only the CPUs that the tasks need.", "SLURM_EXACT"),
     _refused("--het-group=LIST", "there are no heterogeneous jobs"),
     _works("--jobid=ID", "Run the step in this job.", "SLURM_JOBID SLURM_JOB_ID"),
@@ -198,7 +198,9 @@ _SRUN = [
     _refused("-Z --no-allocate", "every step runs in an allocation"),
     _works("--overlap", "Share CPUs with the job's other steps.", "SLURM_OVERLAP"),
     _works("-E --preserve-env", "Leave the job's node and task counts in the tasks' environment."),
-    _refused("--prolog=PROGRAM", "run the program before srun, or use --task-prolog", "SLURM_PROLOG"),
+    _works(
+        "--prolog=PROGRAM", "Run on this host before the step, which its failure prevents.", "SLURM_PROLOG"
+    ),
     _works("--pty", "Run task 0 on a terminal."),
     _works("--quit-on-interrupt", "End the step at the first Ctrl-C."),
     _works("-r --relative=N", "Begin at this node of the job, counted from 0."),
