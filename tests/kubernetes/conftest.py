@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import REPOSITORY
+from tests.kubernetes import logins
 from tests.kubernetes.images import STOCK_IMAGE
 from tests.kubernetes.rig import SMALL, kubernetes, node_set
 
@@ -69,7 +70,12 @@ def lab(rig):
         profiles={"merge": True},
         # Longer than any test waits, so none passes by a timeout.
         timeouts={"killWait": 2, "node": 1000},
-        kubernetes={"login": {"replicas": 1, "template": {"spec": {"containers": [SMALL]}}}},
+        kubernetes={
+            "login": {"replicas": 1, "template": {"spec": {"containers": [SMALL]}}},
+            "users": [{"name": "alice", "uid": 1001, "sshKeys": [logins.public_key(rig)]}],
+            "sssdSecret": logins.add_directory(namespace),
+            "ssh": {"nodes": True},
+        },
     )
     yield cluster.create().settled()
     namespace.remove()

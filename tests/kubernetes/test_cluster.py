@@ -1,9 +1,12 @@
 """A cluster at work."""
 
+import os
 import time
 from contextlib import suppress
 from functools import partial
 
+from tests import directory
+from tests.kubernetes import logins
 from tests.kubernetes.rig import Refused, node_set, until
 
 
@@ -67,13 +70,54 @@ def test_every_daemon_serves_metrics_and_is_ready(lab):
         selector = ",".join(map("=".join, service["spec"]["selector"].items()))
         pod = lab.namespace.list("pods", selector)[0]["metadata"]["name"]
         for port in service["spec"]["ports"]:
-            if port["name"] != "requests":
+            if port["name"] not in ("requests", "ssh"):
                 until(partial(is_ready, pod, port["port"]))
                 assert any(name.startswith("batchyard_") for name in lab.namespace.metrics(pod, port["port"]))
                 asked.add(port["name"])
     assert asked == {"dispatcher", "gateway", "containers", "rollup", "profiles"}
     ready = f'batchyard_operator_cluster_ready{{cluster="{lab.namespace.name}/lab"}}'
     assert lab.namespace.rig.operator_metrics()[ready] == 1
+
+
+def test_a_declared_key_logs_in_and_a_new_pod_has_the_same_host_key(lab):
+    ssh = logins.Client(lab)
+    first = until(lambda: ssh("alice", "sinfo >/dev/null && hostname").partition("lab-login-")[2])
+    assert "Permission denied" in ssh("root", "true")
+    lab.namespace.delete("pods", f"lab-login-{first}")
+    until(lambda: ssh("alice", "hostname").partition("lab-login-")[2] not in ("", first))
+    until(lambda: not lab.pod(f"login-{first}"))
+
+
+def test_a_directory_user_logs_in_and_her_job_has_her_groups(lab):
+    ssh = logins.Client(lab)
+    (lab.home / "project").mkdir()
+    (lab.home / "project").chmod(0o770)
+    os.chown(lab.home / "project", 0, directory.PROJECT_GID)
+    until(lambda: ssh("carol", "id") == directory.ID)
+    assert ssh("carol", "pwd", by="password") == "/home/carol"
+    assert "Permission denied" in ssh("alice", "true", by="password")
+    # The stock image has no SSSD.
+    assert ssh("carol", "srun -Q -p stock --export=NONE /bin/bash -c 'id >../project/note'") == ""
+    assert (lab.home / "project/note").read_text().strip() == directory.ID.replace("project", "gid6001")
+    assert "Permission denied" in ssh("alice", "srun touch ../project/other")
+    assert lab.sh("sacct -nXP -u carol -o user") == "carol"
+    until(lambda: not lab.pod("s1") and not lab.drains())
+
+
+def test_ssh_to_a_node_needs_a_job_there_and_ends_with_it(lab):
+    ssh = logins.Client(lab)
+    assert "you have no running job on this node" in ssh("carol", "ssh n1 true")
+    job = ssh("carol", "sbatch --parsable -w n1 --wrap 'touch up; exec sleep 600'")
+    until((lab.home / "carol/up").exists)
+    script = "setsid sleep 6001 &>/dev/null & echo $SLURM_JOB_ID $!"
+    inside, left = ssh("carol", f"echo '{script}' | ssh -T n1 bash -l").split()
+    assert inside == job
+    assert "no running job" in ssh("alice", "ssh n1 true")
+    assert f"{job}.extern" in lab.sh(f"squeue -hs -j{job} -o%i")
+    lab.sh(f"test -e /proc/{left}", "n1")
+    lab.sh(f"scancel {job}")
+    until(lambda: not lab.sh(f"squeue -h -j{job}"))
+    lab.sh(f"! grep -s sleep /proc/{left}/cmdline", "n1")
 
 
 def test_partitions_and_users_change_without_a_restart(lab):

@@ -9,6 +9,8 @@ import re
 import pytest
 import yaml
 
+from tests import directory
+from tests.molecule import users
 from tests.molecule.hosts import REPOSITORY, Hosts, as_version, until
 
 pytestmark = [pytest.mark.molecule, pytest.mark.timeout(600)]
@@ -186,6 +188,57 @@ def test_the_sites_policy_holds_and_the_trail_names_the_user_and_host(hosts):
     ]
 
 
+def test_a_directory_user_logs_in_and_has_her_groups_on_a_node_that_does_not_know_her(hosts):
+    users.set_up(hosts)
+    assert users.ssh(hosts, "carol", 2, "id") == directory.ID
+    hosts.sh(3, "id carol", fails=True)
+    script = "id >/srv/project/note; echo ~carol $(squeue -ho %u -u carol) >>/srv/project/note"
+    users.ssh(hosts, "carol", 2, f"sbatch --wait -w host3 --wrap '{script}'")
+    note = hosts.sh(3, "cat /srv/project/note").splitlines()
+    assert note == [directory.ID.replace("project", "gid6001"), "/home/carol carol"]
+    assert "denied" in users.ssh(hosts, "alice", 2, "srun -w host3 touch /srv/project/other", fails=True)
+
+
+def test_with_the_directory_paused_only_commands_that_need_it_wait(hosts):
+    hosts.sh(1, "systemctl kill -s STOP ldap")
+    try:
+        assert hosts.sh(2, users.WHILE_PAUSED).split() == ["alice", "carol"]
+        assert hosts.sh(2, "cat /tmp/hung") == ""
+    finally:
+        hosts.sh(1, "systemctl kill -s CONT ldap")
+    hosts.until(2, "grep -c 'Invalid user' /tmp/hung", "40")
+    hosts.sh(2, "systemctl stop sssd")
+
+
+def test_ssh_to_a_node_needs_a_job_there_and_ends_with_it(hosts):
+    assert "you have no running job on this node" in users.ssh(hosts, "alice", 3, "true", fails=True)
+    job = Ticker(hosts, "-w host3 --mem=200M")
+    script = "setsid sleep 6001 &>/dev/null & bash -lc 'echo $SLURM_JOB_ID $XDG_SESSION_ID'"
+    inside, session = users.ssh(hosts, "alice", 3, script).split()
+    assert inside == job.id
+    groups = hosts.sh(3, "systemctl daemon-reload; cat /proc/$(pgrep -xf 'sleep 6001')/cgroup")
+    assert re.search(rf":memory:.*/job_{job.id}\.0/", groups)
+    assert f"session-{session}" not in groups
+    assert f"{job.id}.extern host3" in hosts.sh(1, "squeue -hs -o '%i %N'")
+    users.ssh(hosts, "carol", 3, "true", fails=True)
+    assert job.finish() == ["COMPLETED"]
+    hosts.sh(3, "pgrep -xf 'sleep 6001'", fails=True)
+    assert hosts.sh(1, f"sacct -nP -o State -j {job.id}.extern") == "COMPLETED"
+
+
+def test_administrators_log_in_to_a_node_whose_service_is_down(hosts):
+    hosts.sh(3, "systemctl stop batchyard-containers")
+    assert "container service does not answer" in users.ssh(hosts, "alice", 3, "true", fails=True)
+    guard = "/opt/batchyard/current/bin/python -m batchyard.cli.site logins.guard"
+    asked = '{"python": "/p", "spool": "/s", "groups": ["wheel"], "user": "alice"}'
+    assert "alice would be locked out" in hosts.sh(3, guard, input=asked, fails=True)
+    hosts.sh(3, "usermod -G sudo alice && mv /opt/batchyard /opt/away")
+    for user in "root", "alice":
+        assert users.ssh(hosts, user, 3, "id -un") == user
+    hosts.sh(3, "usermod -G '' alice && mv /opt/away /opt/batchyard && systemctl start batchyard-containers")
+    hosts.until(1, "sinfo -h -n host3 -o %t", "idle")
+
+
 def test_a_job_survives_a_restart_an_upgrade_a_rotation_and_a_dispatcher_reboot(hosts):
     job = Ticker(hosts, "-w host3")
     hosts.sh(3, "systemctl stop batchyard-containers && systemctl start batchyard-containers")
@@ -275,7 +328,8 @@ Authority(new_key()).issue(folder, "node", "host3")
 def test_a_run_certifies_that_host_and_adds_a_standby_which_takes_over(hosts):
     hosts.variables["manifest_file"] = manifest(hosts)
     hosts.join("dispatchers", "host2")
-    assert "A job ran on host[2-3]." in hosts.play("site")
+    assert "A job ran on host[2-3]." in hosts.play("site", containers_ssh=False)
+    assert hosts.sh(3, "cat /etc/pam.d/sshd") == hosts.sh(1, "cat /etc/pam.d/sshd")
     for stopped in 2, 1:
         hosts.sh(stopped, "systemctl stop batchyard-dispatcher")
         await_state(hosts, submit(hosts, "-N2", "srun true"), "COMPLETED")
@@ -333,6 +387,7 @@ def test_every_daemon_has_kept_its_watchdog_content(hosts):
 
 def test_uninstalling_keeps_the_data(hosts):
     hosts.play("uninstall")
+    assert users.ssh(hosts, "alice", 3, "id -un") == "alice"
     for host in 1, 2, 3:
         assert hosts.sh(host, "pgrep -f 'batchyar[d][.]'; find /opt/batchyard /usr/local/bin ! -type d") == ""
     assert (

@@ -4,6 +4,7 @@ all:
     ansible_user: root
     ansible_python_interpreter: /usr/bin/python3
     batchyard_runtime_wheelhouse: /wheelhouse
+    batchyard_containers_ssh: true
     batchyard_manifest_submit_policy: "{{ inventory_dir }}/../site_policy.py"
   children:
     batchyard_database:

@@ -41,7 +41,7 @@ class HostKeys:
             await self._owned.apply(SECRETS, self._made[2], live)
 
     def _secret(self, plan: Plan, data: dict[str, str]) -> Object:
-        files = {}
+        files: dict[str, bytes] = {}
         for role in "login", "node":
             key = b64decode(data.get(role, "")) or self._keys.get(role) or _new_key()
             try:

@@ -173,7 +173,9 @@ def main() -> None:
     parser.add_argument("--sshd", action="store_true", help="run the image's sshd")
     parser.add_argument("--sssd", action="store_true", help="run the image's SSSD")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    Pod(parser.parse_args()).run()
+    options = parser.parse_args()
+    access.check_image(options)
+    Pod(options).run()
 
 
 if __name__ == "__main__":

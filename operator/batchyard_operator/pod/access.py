@@ -1,5 +1,6 @@
 """Sets up the image's own sshd and SSSD. The pod's files are Batchyard's, so each is written whole."""
 
+import logging
 import os
 import shutil
 import sys
@@ -11,6 +12,7 @@ from batchyard.containers.guest_books import replace_file
 from batchyard.model.kubernetes import DAEMON_USER, Kubernetes
 from batchyard_operator.pod import layout
 
+log = logging.getLogger(__name__)
 SSHD = "/usr/sbin/sshd"
 SSSD = "/usr/sbin/sssd"
 SSHD_SETTINGS = layout.PRIVATE / "sshd_config"
@@ -18,9 +20,14 @@ _HOST_KEY = layout.PRIVATE / "host_key"
 _DECLARED_KEYS = Path("/etc/ssh/declared_keys")
 
 
-def require(program: str, field: str) -> None:
-    if not os.access(program, os.X_OK):
-        sys.exit(f"this pod's image has no {program}, which {field} needs")
+def check_image(options: Namespace) -> None:
+    """A login pod would be of no use without a program that it is asked for. Any other does without."""
+    for flag, program in ("sshd", SSHD), ("sssd", SSSD):
+        if getattr(options, flag) and not os.access(program, os.X_OK):
+            log.error("this pod's image has no %s", program)
+            if options.role == "login":
+                sys.exit(1)
+            setattr(options, flag, False)
 
 
 def _copy_private(source: Path, target: Path) -> None:

@@ -84,14 +84,12 @@ def _containers(options: argparse.Namespace) -> Daemon:
 
 
 def _sssd(options: argparse.Namespace) -> Daemon:
-    access.require(access.SSSD, "kubernetes.sssdSecret")
     return Daemon(
         "sssd", [access.SSSD, "--interactive", "--logger=stderr"], True, prepare=access.prepare_sssd
     )
 
 
 def _sshd(options: argparse.Namespace) -> Daemon:
-    access.require(access.SSHD, "kubernetes.ssh")
     command = [access.SSHD, "-D", "-e", "-f", str(access.SSHD_SETTINGS)]
     return Daemon("sshd", command, True, prepare=lambda: access.prepare_sshd(options))
 

@@ -31,11 +31,8 @@ def _group_name(gid: int, wanted: str) -> str:
 
 def describe(owner: Identity, lent: dict[int, str]) -> Guest | None:
     """None if the host knows the uid, or has another user of that name. `lent` are other guests' groups."""
-    if (
-        not _NAME.fullmatch(owner.user)
-        or nss.find(pwd.getpwuid, owner.uid)
-        or nss.find(pwd.getpwnam, owner.user)
-    ):
+    known = nss.find(pwd.getpwuid, owner.uid) or nss.find(pwd.getpwnam, owner.user)
+    if known or not _NAME.fullmatch(owner.user):
         return None
     groups = {
         gid: lent.get(gid) or _group_name(gid, owner.group if gid == owner.gid else "")

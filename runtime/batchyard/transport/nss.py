@@ -81,7 +81,7 @@ class Lookups:
         return entry
 
     def _question(self, key: object) -> _Question:
-        question = self._questions[key] = self._questions.pop(key, None) or _Question()
+        question = self._questions[key] = self._questions.pop(key, _Question())
         if len(self._questions) > _MAX_REMEMBERED:
             del self._questions[next(iter(self._questions))]
         return question

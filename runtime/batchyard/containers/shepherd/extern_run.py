@@ -43,7 +43,7 @@ class ExternRun(Run):
         self._plan = Plan(launch, launch.step)
         self._tools = toolkit(launch.record.plugins)
         self._meter = _LoginMeter(self._plan.node)
-        self._flock = Flock(host, self._tools, self._meter)
+        self._flock = Flock(host, self._tools, self._meter, None)
         self._stop: Stop | None = None
         self._early: list[ToShepherd] | None = []
 
