@@ -9,7 +9,8 @@ from typing import Annotated
 
 import msgspec
 
-from batchyard.model.qos import NORMAL, Limits, Qos
+from batchyard.model.limits import MAX_NUMBER
+from batchyard.model.qos import CLEAR, NORMAL, LimitChanges, Limits, Qos, QosSettings
 from batchyard.model.record import Count, Record, Text
 from batchyard.model.usage import ROOT
 
@@ -122,11 +123,23 @@ class Selection(Record, frozen=True):
     default_wckeys: Names = ()
 
 
+class Settings(Record, frozen=True):
+    """For associations. None leaves a field alone, and CLEAR or an empty value makes it the parent's."""
+
+    shares: Count | None = None
+    priority: Annotated[int, msgspec.Meta(ge=CLEAR, le=MAX_NUMBER)] | None = None
+    qos: Names | None = None
+    default_qos: Text | None = None
+    limits: LimitChanges = {}
+    clear_usage: bool = False
+
+
 class AddAccounts(Record, frozen=True, tag=True):
     names: Names
     parent: Text = ROOT
     description: Text = ""
     organization: Text = ""
+    settings: Settings = Settings()
 
 
 class AddUsers(Record, frozen=True, tag=True):
@@ -135,6 +148,7 @@ class AddUsers(Record, frozen=True, tag=True):
     wckeys: Names = ()
     default_account: Text = ""
     default_wckey: Text = ""
+    settings: Settings = Settings()
 
 
 class ModifyAccounts(Record, frozen=True, tag=True):
@@ -144,6 +158,7 @@ class ModifyAccounts(Record, frozen=True, tag=True):
     parent: Text = ""
     description: Text = ""
     organization: Text = ""
+    settings: Settings = Settings()
 
 
 class ModifyUsers(Record, frozen=True, tag=True):
@@ -151,6 +166,8 @@ class ModifyUsers(Record, frozen=True, tag=True):
     default_account: Text = ""
     default_wckey: Text = ""
     new_name: Text = ""
+    settings: Settings = Settings()
+    """For their associations with the selection's accounts, or for all."""
 
 
 class DeleteAccounts(Record, frozen=True, tag=True):
@@ -165,7 +182,24 @@ class DeleteUsers(Record, frozen=True, tag=True):
     selection: Selection
 
 
-Edit = AddAccounts | AddUsers | ModifyAccounts | ModifyUsers | DeleteAccounts | DeleteUsers
+class AddQos(Record, frozen=True, tag=True):
+    names: Names
+    settings: QosSettings = QosSettings()
+
+
+class ModifyQos(Record, frozen=True, tag=True):
+    names: Names
+    settings: QosSettings
+
+
+class DeleteQos(Record, frozen=True, tag=True):
+    names: Names
+
+
+Edit = (
+    AddAccounts | AddUsers | ModifyAccounts | ModifyUsers | DeleteAccounts | DeleteUsers
+    | AddQos | ModifyQos | DeleteQos
+)  # fmt: skip
 
 
 class Amendment(Record, frozen=True):
@@ -176,6 +210,8 @@ class Amendment(Record, frozen=True):
     users: list[str] = []
     """Those that were added, modified or deleted as a whole."""
     former_parents: dict[str, str] = {}
+    reached: list[tuple[str, str]] = []
+    """The accounts and users of the associations that the edit's settings were for."""
 
 
 class Directory:

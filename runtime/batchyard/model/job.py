@@ -8,6 +8,7 @@ import msgspec
 from batchyard.model import indexes
 from batchyard.model.image import Image
 from batchyard.model.indexes import Indexes
+from batchyard.model.limit_reasons import LIMIT_REASONS
 from batchyard.model.limits import MAX_TAIL_BYTES
 from batchyard.model.process import Identity, Inheritance, Streams
 from batchyard.model.profile import Profiling
@@ -60,6 +61,12 @@ class Reason(StrEnum):
     DEADLINE = "DeadLine"
     NODE_DOWN = "NodeDown"
     OUT_OF_MEMORY = "OutOfMemory"
+    INVALID_ACCOUNT = "InvalidAccount"
+    INVALID_QOS = "InvalidQOS"
+    ACCOUNT_NOT_ALLOWED = "AccountNotAllowed"
+    QOS_NOT_ALLOWED = "QOSNotAllowed"
+    MEMORY_LIMIT = "MaxMemPerLimit"
+    vars().update({name: name for name in LIMIT_REASONS})
 
 
 MailEvent = Literal[
@@ -69,6 +76,8 @@ MailEvent = Literal[
 SuspendedFor = Literal["administrator", "preemptor", "turn"]
 TailBytes = Annotated[bytes, msgspec.Meta(max_length=MAX_TAIL_BYTES)]
 Nice = Annotated[int, msgspec.Meta(ge=-2147483645, le=2147483645)]
+MAX_PRIORITY = 2**32 - 2
+FixedPriority = Annotated[int, msgspec.Meta(ge=0, le=MAX_PRIORITY)]
 
 
 class JobRef(Record, frozen=True):
@@ -133,6 +142,8 @@ class JobSpec(Record, frozen=True):
     deadline: Timestamp = 0
     hold: bool = False
     nice: Nice = 0
+    priority: FixedPriority = 0
+    """An administrator's, in place of the one that would be worked out."""
     dependency: Dependency | None = None
     kill_on_invalid_dependency: bool = False
     array: ArraySpec | None = None
@@ -233,6 +244,9 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     notices: tuple[str, ...] = ()
     """The early signal and time-limit mails that this attempt has had."""
     switch_data: bytes = b""
+    billing: int | None = None
+    requested_billing: int | None = None
+    """These two only in a partition with billing weights. Elsewhere it is the number of CPUs."""
     suspended_for: SuspendedFor | None = None
     """Why it is suspended. All but an administrator's suspension end once its CPUs are free."""
     suspended_at: int = 0
@@ -311,6 +325,7 @@ class JobChange(Record, frozen=True):
     time_limit_increase: Nice | None = None
     begin: Timestamp | None = None
     nice: Nice | None = None
+    priority: FixedPriority | None = None
     dependency: Dependency | None = None
     throttle: Count | None = None
     requeue: bool | None = None

@@ -14,6 +14,8 @@ class Identity(Record, frozen=True):
     home: str = ""
     shell: str = ""
     """These two are for a node that does not know the user."""
+    group_names: tuple[str, ...] = ()
+    """Of `groups`, for partitions that admit only some."""
 
 
 class Inheritance(Record, frozen=True):

@@ -12,7 +12,7 @@ WALL = "wall"
 Tres = dict[str, int]
 """Amounts by name: `cpu`, `mem` in MiB, `node`, `billing`, `gres/NAME` and `gres/NAME:TYPE`."""
 QosFlag = Literal[
-    "DenyOnLimit", "NoDecay", "OverPartQOS", "PartitionMaxNodes", "PartitionMinNodes", "PartitionTimeLimit",
+    "DenyOnLimit", "PartitionMaxNodes", "PartitionMinNodes", "OverPartQOS", "PartitionTimeLimit", "NoDecay",
 ]  # fmt: skip
 QosPreemptMode = Literal["cluster", "cancel", "requeue", "suspend"]
 
@@ -55,6 +55,25 @@ class Qos(Record, frozen=True):
     """What happens to its own jobs when they are preempted."""
     grace_seconds: Count = 0
     deleted: bool = False
+
+
+CLEAR = -1
+LimitChanges = dict[Text, int | Tres]
+"""By the field of `Limits`. CLEAR removes a limit, or one TRES of it."""
+
+
+class QosSettings(Record, frozen=True):
+    """None leaves a field alone. In the lists, `+NAME` and `-NAME` amend what there is."""
+
+    description: Text | None = None
+    priority: Count | None = None
+    usage_factor: float | None = None
+    flags: tuple[Text, ...] | None = None
+    preempt: tuple[Text, ...] | None = None
+    preempt_mode: QosPreemptMode | None = None
+    grace_seconds: Count | None = None
+    limits: LimitChanges = {}
+    clear_usage: bool = False
 
 
 class Consumption(Record, frozen=True):

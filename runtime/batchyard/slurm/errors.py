@@ -11,6 +11,11 @@ _TEXTS = {
     ErrorCode.INVALID_NODE: "Invalid node name specified",
     ErrorCode.INVALID_NODE_STATE: "Invalid node state specified",
     ErrorCode.INVALID_NODE_COUNT: "Node count specification invalid",
+    ErrorCode.INVALID_ACCOUNT: "Invalid account or account/partition combination specified",
+    ErrorCode.GROUP_NOT_ALLOWED: "User's group not permitted to use this partition",
+    ErrorCode.LIMIT_VIOLATED: (
+        "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+    ),
     ErrorCode.INVALID_QOS: "Invalid qos specification",
     ErrorCode.INVALID_GRES: "Invalid generic resource (gres) specification",
     ErrorCode.INVALID_ARRAY: "Invalid job array specification",
@@ -50,7 +55,7 @@ def error_text(error: RequestError) -> str:
 def refusal_lines(command: str, action: str, error: RequestError) -> str:
     """`COMMAND: error: ACTION: TEXT` for a job that is refused, after a line with the cause."""
     code, text = error.code, error_text(error)
-    causes = [] if text == error.detail else [error.detail]
+    causes = [] if text == error.detail else error.detail.splitlines()
     if code in _TOO_BIG_FOR_NODES:
         causes.append(_TOO_BIG_FOR_NODES[code])
         text = _TEXTS[ErrorCode.CONFIGURATION_UNAVAILABLE]

@@ -12,6 +12,7 @@ from batchyard.model.filters import JobFilter, RefSet
 from batchyard.model.job import Job, JobState, Script
 from batchyard.model.limits import MAX_HISTORY_ROWS
 from batchyard.model.node import Node
+from batchyard.model.qos import Consumption, Qos
 from batchyard.model.reservation import Reservation
 from batchyard.model.step import Step, TaskLaunch
 from batchyard.store import schema
@@ -66,15 +67,21 @@ def load(engine: sa.Engine, epoch: int) -> Snapshot:
                 row.name: Decoder(PartitionOverride).decode(row.record) for row in overrides
             },
             audited_settings=states.get("audit"),
+            consumption=[
+                *map(Decoder(Consumption).decode, connection.scalars(sa.select(schema.consumption.c.record)))
+            ],
         )
 
 
 def roster(connection: sa.Connection) -> Roster:
-    rows, keys = (
-        connection.scalars(sa.select(table.c.record).order_by(table.c.id)).all()
-        for table in (schema.associations, schema.wckeys)
-    )
-    return Roster([*map(Decoder(Association).decode, rows)], [*map(Decoder(WCKey).decode, keys)]).with_root()
+    def rows(table: sa.Table, kind: type[Any]) -> list[Any]:
+        return [
+            *map(Decoder(kind).decode, connection.scalars(sa.select(table.c.record).order_by(table.c.id)))
+        ]
+
+    # A report may read the store before a dispatcher of this release has opened it.
+    qos = rows(schema.qos, Qos) if sa.inspect(connection).has_table(schema.qos.name) else []
+    return Roster(rows(schema.associations, Association), rows(schema.wckeys, WCKey), qos).with_root()
 
 
 def history(

@@ -8,6 +8,7 @@ from batchyard.model.audit import Entry
 from batchyard.model.job import Job, Script
 from batchyard.model.node import Node
 from batchyard.model.preemption import PartitionState
+from batchyard.model.qos import Consumption, Qos
 from batchyard.model.record import Record
 from batchyard.model.reservation import Reservation
 from batchyard.model.step import Step, TaskLaunch
@@ -55,6 +56,8 @@ class Changes:
     node_events: list[NodeEvent] = field(default_factory=list)
     associations: dict[int, Association] = field(default_factory=dict)
     wckeys: dict[int, WCKey] = field(default_factory=dict)
+    qos: dict[int, Qos] = field(default_factory=dict)
+    consumption: list[Consumption] = field(default_factory=list)
     reservations: dict[tuple[int, int], tuple[Reservation, bool]] = field(default_factory=dict)
     """By id and segment, with whether it is still current."""
     suspensions: dict[tuple[int, int, int], int] = field(default_factory=dict)
@@ -88,3 +91,4 @@ class Snapshot:
     reservations: list[Reservation] = field(default_factory=list)
     last_reservation_id: int = 0
     partition_overrides: dict[str, PartitionOverride] = field(default_factory=dict)
+    consumption: list[Consumption] = field(default_factory=list)

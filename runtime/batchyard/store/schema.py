@@ -135,6 +135,21 @@ wckeys = Table(
     Column("record", LargeBinary, nullable=False),
 )
 
+qos = Table(
+    "qos",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("record", LargeBinary, nullable=False),
+)
+
+consumption = Table(
+    "consumption",
+    metadata,
+    Column("consumer", Text, primary_key=True),
+    Column("record", LargeBinary, nullable=False),
+)
+"""The decayed usage of each association and QOS, as of the last start or end of one of its jobs."""
+
 plugin_states = Table(
     "plugin_states",
     metadata,

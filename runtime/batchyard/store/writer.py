@@ -86,6 +86,11 @@ class Writer:
             (self._log, [msgspec.structs.astuple(event) for event in changes.node_events]),
             (put[schema.associations], [(id, _encode(row)) for id, row in changes.associations.items()]),
             (put[schema.wckeys], [(id, _encode(key)) for id, key in changes.wckeys.items()]),
+            (put[schema.qos], [(id, _encode(qos)) for id, qos in changes.qos.items()]),
+            (
+                put[schema.consumption],
+                [(f"{c.qos}|{c.account}|{c.user}", _encode(c)) for c in changes.consumption],
+            ),
             (put[schema.receipts], [(receipt.serial, _encode(receipt)) for receipt in changes.receipts]),
             (self._expire, [(changes.expired_receipt,)] if changes.expired_receipt else []),
             (put[schema.plugin_states], [] if switch_state is None else [("switch", switch_state)]),

@@ -8,15 +8,17 @@ from typing import Generic, Literal, TypeVar, get_args
 import msgspec
 from msgspec.structs import replace
 
-from batchyard.model.accounts import Amendment, Edit
+from batchyard.model.accounts import Amendment, Edit, Roster
 from batchyard.model.audit import AuditQuery, Entry
 from batchyard.model.errors import ErrorCode
+from batchyard.model.factors import Priorities, Shares
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobChange, JobRef, JobSpec, Script
 from batchyard.model.manifest import BatchCluster, Partition
 from batchyard.model.node import Address, Node
 from batchyard.model.preemption import PartitionState
 from batchyard.model.process import Identity
+from batchyard.model.qos import Consumption
 from batchyard.model.record import Count, Record, SignalNumber, Text, Timestamp
 from batchyard.model.reservation import Reservation, ReservationChange
 from batchyard.model.statements import Statement, StatementQuery
@@ -321,6 +323,32 @@ class ChangeAccounts(Request[Amendment], frozen=True):
     """Say what it would do, and do nothing."""
 
 
+class LoadAccounts(Request[Done], frozen=True):
+    """Another system's accounts, all or none. Rows replace those of the same names, and their ids are ignored."""
+
+    roster: Roster
+    usage: list[Consumption] = []
+    """Each replaces what its user or QOS had. Without `at`, it is as of now."""
+    next_job_id: Count = 0
+    """Ignored unless it is higher than the present one."""
+
+
+class GetShares(Request[Shares], frozen=True):
+    pass
+
+
+class GetPriorities(Request[Priorities], frozen=True):
+    """Of eligible pending jobs, once for each of their partitions."""
+
+    filter: JobFilter = JobFilter()
+    jobs: bool = True
+    """False asks only for the weights."""
+
+
+class Top(Request[Outcome], frozen=True):
+    filter: JobFilter
+
+
 class GetStatements(Request[list[Statement]], frozen=True):
     """Accounts and usage, up to the present."""
 
@@ -348,6 +376,7 @@ AnyRequest = (
     | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | SetNodes
     | Evacuate | Reconfigure | Quiesce | Watch | ChangeAccounts | GetStatements | RunRollup
     | GetAudit
+    | LoadAccounts | GetShares | GetPriorities | Top
     | Suspend | Resume | SetPartition | Reserve | DeleteReservation
 )  # fmt: skip
 

@@ -17,10 +17,12 @@ from batchyard.dispatcher.core import (
     images,
     job_requests,
     lifecycle,
+    limits,
     liveness,
     node_messages,
     nodes,
     power,
+    priority,
     queries,
     recovery,
     scheduling,
@@ -68,6 +70,10 @@ _HANDLERS: dict[type[AnyRequest], tuple[Callable[[State, Asked, Any], object], _
     requests.Evacuate: (nodes.evacuate, _Kind.REPEATABLE),
     requests.Reconfigure: (nodes.reconfigure, _Kind.REPEATABLE),
     requests.RunRollup: (accounts.run_rollup, _Kind.REPEATABLE),
+    requests.GetShares: (priority.get_shares, _Kind.PUBLIC),
+    requests.GetPriorities: (priority.get_priorities, _Kind.PUBLIC),
+    requests.Top: (priority.top, _Kind.ONCE),
+    requests.LoadAccounts: (accounts.load, _Kind.ONCE),
     requests.ChangeAccounts: (accounts.change, _Kind.ONCE),
     requests.Submit: (admission.submit, _Kind.ONCE),
     requests.Cancel: (job_requests.cancel, _Kind.ONCE),
@@ -117,6 +123,8 @@ class Core:
                 # Dependents must see a job's end before it can be forgotten.
                 scheduling.advance(state)
                 deadlines.tick(state)
+                limits.tick(state)
+                priority.tick(state, event.elapsed)
                 liveness.tick(state)
                 images.tick(state)
                 power.suspend_idle(state)
@@ -148,6 +156,7 @@ class Core:
                 self._auditor.note_nodes()
             changes, state.changes = state.changes, changes
             changes.switch_state = state.switch.save()
+            changes.consumption = state.ledger.unsaved()
         changes.next_job_id = state.next_job_id
         return changes, instructions
 

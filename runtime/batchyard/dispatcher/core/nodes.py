@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from batchyard.dispatcher.core import lifecycle, power
+from batchyard.dispatcher.core import lifecycle, power, priority
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked, ReadManifest, Refer
 from batchyard.dispatcher.core.state import State
@@ -105,6 +105,7 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
         for share in shares.values():
             state.pool.take(share)
     state.fits.clear()
+    priority.settings_changed(state)
     state.to_review.update(dict.fromkeys(state.queue))
     linked: dict[str, list[str]] = {}
     for name in sorted(state.linked):

@@ -6,6 +6,8 @@ from copy import copy
 
 from batchyard.dispatcher.core.events import Asked, Instruction, Send
 from batchyard.dispatcher.core.family import Family
+from batchyard.dispatcher.core.ledger.book import Ledger
+from batchyard.dispatcher.core.ledger.scales import Scales
 from batchyard.dispatcher.core.newsfeed import NEWS, Newsfeed
 from batchyard.dispatcher.core.timers import Timers
 from batchyard.model import indexes
@@ -68,6 +70,10 @@ class State:
         self.quiescing = False
         self.directory = Directory(snapshot.roster)
         self.qos = self.directory.qos
+        self.ledger = Ledger(
+            self.directory, manifest.spec, snapshot.consumption, lambda: self.now, self.review
+        )
+        self.scales = Scales()
 
         self.jobs: dict[int, Job] = {}
         self.queue: dict[int, Job] = {}
@@ -125,7 +131,11 @@ class State:
         """The scheduler's last reasons."""
         self.witnesses_outdated = True
 
+    def review(self, id: int) -> None:
+        self.to_review[id] = None
+
     def save(self, job: Job) -> None:
+        self.ledger.note(job)
         self.changes.jobs[job.id] = job
         self.announce(job)
 
@@ -154,6 +164,7 @@ class State:
         family.records.append(job)
         family.index(job)
         self.enter(job)
+        self.ledger.note(job, restored=True)
         if job.spec.origin:
             self.origins[job.owner.uid, job.spec.origin] = job.family
 

@@ -1,0 +1,352 @@
+"""Follows every active job into the tallies and meters of its association and QOS."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from batchyard.dispatcher.core.ledger import rules
+from batchyard.dispatcher.core.ledger.lines import Lines
+from batchyard.dispatcher.core.ledger.meter import NO_DECAY, Decay, Meter
+from batchyard.dispatcher.core.ledger.rules import Kind, Rule, Scope
+from batchyard.dispatcher.core.ledger.tally import UNLIMITED_MINUTES, Holding, Tally
+from batchyard.model import tres
+from batchyard.model.accounts import Association, Directory, Tree
+from batchyard.model.indexes import Indexes
+from batchyard.model.job import Job, JobSpec, JobState
+from batchyard.model.limits import MAX_HOSTS
+from batchyard.model.lineage import effective, lineage, payer
+from batchyard.model.manifest import ClusterSpec, Partition
+from batchyard.model.policy import Enforcement, unit_weights
+from batchyard.model.qos import NORMAL, WALL, Consumption, Qos
+from batchyard.model.resources import Share, Totals, total
+
+_LATE_SECONDS = 2
+_LIFTED = {
+    "PartitionMaxNodes": ("max_nodes", None),
+    "PartitionMinNodes": ("min_nodes", 0),
+    "PartitionTimeLimit": ("max_time", "UNLIMITED"),
+}
+
+Key = tuple[str, str, str, str]
+"""A user, and an account, QOS and partition as a job names them."""
+
+
+class Terms(NamedTuple):
+    """All the settings that bear on the jobs of one key."""
+
+    line: tuple[Association, ...]
+    qos: Qos
+    partition_qos: Qos | None
+    partition: Partition | None
+    enforcement: Enforcement
+    checks_qos: bool
+    knows_qos: bool
+
+
+class Bucket:
+    """The active jobs of one key."""
+
+    def __init__(self, key: Key) -> None:
+        self.key = key
+        self.jobs: set[int] = set()
+        self.submitted = 0
+        self.holdings: dict[int, Holding] = {}
+        """By job, and by the negative of a job's id for what has been promised to it."""
+
+    def adopt(self, terms: Terms) -> None:
+        self.terms, self.qos, self.association = terms, terms.qos, effective(terms.line)
+        self.payer = (self.association.account, self.association.user)
+        qualities = [terms.qos]
+        if terms.partition_qos and terms.partition_qos is not terms.qos:
+            qualities.insert("OverPartQOS" in terms.qos.flags, terms.partition_qos)
+        self.qualities = qualities
+        self.scopes = sorted(rules.scopes(qualities, terms.line))
+        self.rules = rules.binding(qualities, terms.line) if terms.enforcement.limits else []
+        self.shared_rules = [rule for rule in self.rules if rule.kind in rules.SHARED]
+        self.meters: list[Scope] = [("", *self.payer), *((qos.name, "", "") for qos in qualities)]
+        self.meters += [("", row.account, "") for row in terms.line[1:] if _has_budget(row)]
+        self.bounds = self._bounds(terms.partition) if terms.partition else {}
+        """The fields of its partition that have other values for these jobs."""
+
+    def _bounds(self, partition: Partition) -> dict[str, Any]:
+        bounds: dict[str, Any] = dict(_LIFTED[flag] for flag in self.qos.flags if flag in _LIFTED)
+        if counts := [r.most for r in self.rules if r.tres == "node" and r.kind in (Kind.SIZE, Kind.HELD)]:
+            bounds["max_nodes"] = min(bounds.get("max_nodes", partition.max_nodes) or MAX_HOSTS, *counts)
+        return bounds
+
+    def committed(self, now: float) -> dict[str, float]:
+        tally = Tally()
+        for holding in self.holdings.values():
+            tally.count(holding, self.qos.usage_factor, 1)
+        return {name: tally.committed(name, now) for name in tally.held}
+
+
+def _has_budget(row: Association) -> bool:
+    return bool(row.limits.grp_tres_mins) or row.limits.grp_wall is not None
+
+
+@dataclass(slots=True)
+class _Entry:
+    """A job as it was last seen."""
+
+    bucket: Bucket
+    spec: JobSpec
+    state: JobState
+    tasks: Indexes
+    count: int
+    shares: tuple[Share, ...]
+    charged_until: float = 0
+
+
+class Ledger:
+    def __init__(
+        self,
+        directory: Directory,
+        spec: ClusterSpec,
+        stored: Iterable[Consumption],
+        clock: Callable[[], float],
+        call: Callable[[int], None],
+    ) -> None:
+        self._directory, self._clock = directory, clock
+        self._read(spec)
+        self._entries: dict[int, _Entry] = {}
+        self._promises: dict[int, Bucket] = {}
+        self._unsaved: set[Scope] = set()
+        self.buckets: dict[Key, Bucket] = {}
+        self.tallies: dict[Scope, Tally] = {}
+        self.meters = {
+            (c.qos, c.account, c.user): Meter(self._decay_of(c.qos), c.at, c.seconds) for c in stored
+        }
+        """An account's, which it has only with a budget, is the sum of its users' and is not stored."""
+        self.lines = Lines(self.room, call)
+        self.next_sweep = 0.0
+
+    def _read(self, spec: ClusterSpec) -> None:
+        self._spec, self._decay = spec, Decay(spec.priority)
+        self._partitions = {partition.name: partition for partition in spec.partitions}
+        self._weights = {
+            p.name: unit_weights(p.billing_weights) for p in spec.partitions if p.billing_weights
+        }
+
+    def _decay_of(self, name: str) -> Decay:
+        qos = self._directory.qos.get(name)
+        return NO_DECAY if qos and "NoDecay" in qos.flags else self._decay
+
+    def bucket(self, user: str, spec: JobSpec, partition: str) -> Bucket:
+        key = (user, spec.account, spec.qos, partition)
+        bucket = self.buckets.get(key)
+        if bucket is None:
+            bucket = self.buckets[key] = Bucket(key)
+            self._attach(bucket, self._terms(key))
+        return bucket
+
+    def _terms(self, key: Key) -> Terms:
+        (user, account, qos, name), directory, enforcement = key, self._directory, self._spec.enforcement
+        partition, known = self._partitions.get(name), directory.qos
+        return Terms(
+            lineage(directory, payer(directory, user, account.lower())),
+            known.get(qos.lower()) or known[NORMAL],
+            known.get(partition.qos.lower()) if partition else None,
+            partition,
+            enforcement,
+            enforcement.qos and len(known) > 1,
+            not qos or qos.lower() in known,
+        )
+
+    def _attach(self, bucket: Bucket, terms: Terms) -> None:
+        bucket.adopt(terms)
+        for scope in bucket.meters:
+            if scope not in self.meters:
+                self.meters[scope] = Meter(self._decay_of(scope[0]), self._clock(), {})
+        for scope in bucket.scopes:
+            tally = self.tallies.get(scope) or self.tallies.setdefault(scope, Tally())
+            tally.meter = self.meters.get(scope)
+        self._count_all(bucket, 1)
+
+    def _count_all(self, bucket: Bucket, sign: int) -> None:
+        for scope in bucket.scopes:
+            self.tallies[scope].submitted += sign * bucket.submitted
+        for holding in bucket.holdings.values():
+            self._count(bucket, holding, sign)
+
+    def _count(self, bucket: Bucket, holding: Holding, sign: int, *, restored: bool = False) -> None:
+        factor = bucket.qos.usage_factor
+        for scope in bucket.scopes:
+            self.tallies[scope].count(holding, factor, sign)
+        if holding.flowing:
+            now = 0 if restored else self._clock()
+            for scope in bucket.meters:
+                meter = self.meters[scope]
+                meter.read(now)
+                meter.change_rates(holding.amounts, sign * factor)
+            self._unsaved.update(bucket.meters)
+
+    def holding(self, spec: JobSpec, partition: str, totals: Totals, nodes: list[str]) -> Holding:
+        held = tres.amounts(totals)
+        billing = tres.bill(held, self._weights.get(partition, {}), self._spec.priority.bill_largest)
+        return Holding({**held, "billing": billing, WALL: 1}, nodes, spec.time_limit or UNLIMITED_MINUTES)
+
+    def room(self, rule: Rule) -> float:
+        tally = self.tallies.get(rule.scope) or Tally()
+        return rule.most - rule.in_use(tally, self._clock(), self._spec.enforcement.safe)
+
+    def note(self, job: Job, *, restored: bool = False) -> None:
+        """Called whenever a job may have changed. A restored one has run on since its meters were stored."""
+        old, spec = self._entries.get(job.id), job.spec
+        if old and old.spec is spec and old.state is job.state and old.tasks is job.array_tasks:
+            if old.state is JobState.PENDING:
+                if job.hold or job.dependency:
+                    self.lines.leave(job.id)
+                return
+            if old.shares is job.allocation and job.active:
+                if old.charged_until:
+                    self._refund(job, old)
+                return
+        held = old and self._forget(job, old)
+        if job.active:
+            entry = self._enter(job, old, held, restored)
+            if held and held.flowing and job.completing:
+                entry.charged_until = self._clock()
+        if job.id in self._promises and job.state is not JobState.PENDING:
+            self.withdraw_promise(job)
+        if old and held and old.bucket.scopes:
+            self.lines.opened(old.bucket.scopes)
+        if old and (old.spec is not spec or old.state is not job.state):
+            self.lines.leave(job.id)
+
+    def _forget(self, job: Job, entry: _Entry) -> Holding | None:
+        bucket = entry.bucket
+        if entry.charged_until:
+            self._refund(job, entry)
+        del self._entries[job.id]
+        bucket.jobs.remove(job.id)
+        self._submit(bucket, -entry.count)
+        if holding := bucket.holdings.pop(job.id, None):
+            self._count(bucket, holding, -1)
+        return holding
+
+    def _enter(self, job: Job, old: _Entry | None, held: Holding | None, restored: bool) -> _Entry:
+        spec = job.spec
+        bucket = self.bucket(job.owner.user, spec, spec.partition)
+        entry = _Entry(bucket, spec, job.state, job.array_tasks, job.task_count, job.allocation)
+        self._entries[job.id] = entry
+        bucket.jobs.add(job.id)
+        self._submit(bucket, entry.count)
+        weighted = spec.partition in self._weights
+        if job.state is JobState.PENDING:
+            asked = self.holding(spec, spec.partition, job.requested, []) if weighted else None
+            job.billing, job.requested_billing = None, asked and int(asked.amounts["billing"])
+            return entry
+        if not (old and held and old.shares is job.allocation and old.spec is spec):
+            held = self.holding(spec, spec.partition, total(job.allocation), job.nodes)
+            job.billing = int(held.amounts["billing"]) if weighted else None
+        else:
+            held = Holding(held.amounts, held.nodes, held.minutes)
+        held.end = job.started + job.ready_after + job.suspended_seconds + 60 * held.minutes
+        held.flowing = job.state is JobState.RUNNING
+        bucket.holdings[job.id] = held
+        self._count(bucket, held, 1, restored=restored)
+        return entry
+
+    def _submit(self, bucket: Bucket, number: int) -> None:
+        bucket.submitted += number
+        for scope in bucket.scopes:
+            self.tallies[scope].submitted += number
+
+    def _refund(self, job: Job, entry: _Entry) -> None:
+        """A job may be found to have ended long before, as when the dispatcher was away."""
+        bucket, late = entry.bucket, entry.charged_until - job.ended
+        if job.ended and late > _LATE_SECONDS:
+            entry.charged_until = 0
+            for scope in bucket.meters:
+                self.meters[scope].refund(bucket.holdings[job.id].amounts, late * bucket.qos.usage_factor)
+            self._unsaved.update(bucket.meters)
+
+    def promise(self, job: Job, partition: str, shares: tuple[Share, ...]) -> None:
+        """Counts a pending job as if it ran, until it starts or ends."""
+        self.withdraw_promise(job)
+        bucket = self._promises[job.id] = self.bucket(job.owner.user, job.spec, partition)
+        held = self.holding(job.spec, partition, total(shares), [share.node for share in shares])
+        held.end = self._clock() + 60 * held.minutes
+        bucket.holdings[-job.id] = held
+        self._count(bucket, held, 1)
+
+    def withdraw_promise(self, job: Job) -> None:
+        if bucket := self._promises.pop(job.id, None):
+            self._count(bucket, bucket.holdings.pop(-job.id), -1)
+            self.lines.opened(bucket.scopes)
+
+    def count_promise(self, job: Job, sign: int) -> None:
+        """So that a job is not measured against what was promised to itself."""
+        if bucket := self._promises.get(job.id):
+            self._count(bucket, bucket.holdings[-job.id], sign)
+
+    def revise(self, spec: ClusterSpec) -> set[int]:
+        """After any change of settings. Gives the jobs whose terms have changed."""
+        now, before = self._clock(), self._decay
+        self._read(spec)
+        if (before.per_second, before.period) == (self._decay.per_second, self._decay.period):
+            self._decay = before
+        for scope, meter in self.meters.items():
+            if meter.decay is not (decay := self._decay_of(scope[0])):
+                meter.read(now)
+                meter.decay = decay
+                self._unsaved.add(scope)
+        changed: set[int] = set()
+        for key, bucket in self.buckets.items():
+            if (terms := self._terms(key)) != bucket.terms:
+                self._count_all(bucket, -1)
+                self._attach(bucket, terms)
+                changed |= bucket.jobs
+        self.sum_accounts()
+        self.next_sweep = 0.0
+        return changed
+
+    def sum_accounts(self) -> None:
+        rows, now = self._directory.associations_of(""), self._clock()
+        budgeted = [row.account for row in rows if _has_budget(row)]
+        if not budgeted:
+            return
+        used: dict[str, Counter[str]] = {}
+        for (_, account, user), meter in self.meters.items():
+            if user:
+                used.setdefault(account, Counter()).update(meter.read(now))
+        tree = Tree(rows)
+        for account in budgeted:
+            meter = self.meters.setdefault(("", account, ""), Meter(self._decay, now, {}))
+            meter.at, meter.seconds = (
+                now,
+                dict(sum((used[a] for a in tree.walk(account) if a in used), Counter())),
+            )
+
+    def set_usage(self, usage: Consumption) -> None:
+        """Follow it with `revise`."""
+        scope, now = (usage.qos, usage.account, usage.user), self._clock()
+        past = Meter(self._decay_of(usage.qos), min(usage.at or now, now), usage.seconds)
+        meter = self.meters.setdefault(scope, past)
+        meter.seconds, meter.at = past.read(now), now
+        self._unsaved.add(scope)
+
+    def unsaved(self) -> list[Consumption]:
+        scopes, self._unsaved = self._unsaved, set()
+        meters = ((scope, self.meters[scope]) for scope in scopes)
+        return [
+            Consumption(account, user, qos, m.seconds, m.at)
+            for (qos, account, user), m in meters
+            if qos or user
+        ]
+
+    def prune(self) -> None:
+        self.buckets = {key: bucket for key, bucket in self.buckets.items() if bucket.jobs or bucket.holdings}
+
+    def line_key(self, job: Job, partition: str) -> Hashable:
+        spec = job.spec
+        alike = (
+            spec.resources,
+            spec.time_limit,
+            spec.reservation,
+            spec.deadline,
+            job.throttle and job.family,
+        )
+        return job.owner.user, spec.account, spec.qos, spec.partition, partition, alike

@@ -1,0 +1,220 @@
+"""Jobs' priorities, and the periodic calculation of age and fair share."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from batchyard.dispatcher.core import selection
+from batchyard.dispatcher.core.access import require_administrator
+from batchyard.dispatcher.core.events import Asked
+from batchyard.dispatcher.core.state import State
+from batchyard.model import fair_tree, tres
+from batchyard.model.accounts import Association
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.factors import Factors, JobPriority, Priorities, Shares
+from batchyard.model.job import MAX_PRIORITY, Job, JobState
+from batchyard.model.limits import MAX_NUMBER
+from batchyard.model.manifest import Partition
+from batchyard.model.policy import unit_weights
+from batchyard.model.qos import Consumption
+from batchyard.transport.requests import GetPriorities, GetShares, Outcome, Top
+
+_FIRST = 4_294_901_760
+_JOBS_IN_A_STEP = 500
+_STEPS_IN_A_SECOND = 5
+
+
+def of(state: State, job: Job, partition: Partition) -> int:
+    """Higher goes first. It takes no notice of a hold."""
+    spec, weights = job.spec, state.scales.weights
+    if spec.priority:
+        return spec.priority
+    if weights is None:
+        return max(1, _FIRST - job.family - spec.nice)
+    factors = _factors(state, job, partition)
+    points = (
+        weights.age * factors.age
+        + weights.association * factors.association
+        + weights.fair_share * factors.fair_share
+        + weights.job_size * factors.job_size
+        + weights.partition * factors.partition
+        + weights.qos * factors.qos
+    )
+    for name, factor in factors.tres.items():
+        points += state.scales.tres_weights[name] * factor
+    return max(1, min(MAX_PRIORITY, int(points) - spec.nice))
+
+
+def _factors(state: State, job: Job, partition: Partition) -> Factors:
+    scales, asked = state.scales, job.requested
+    bucket = state.ledger.bucket(job.owner.user, job.spec, partition.name)
+    fair_share = scales.fair_share.get(bucket.payer)
+    if fair_share is None:  # a newcomer, who is ranked at the next tick
+        fair_share, scales.due = 0.0, min(scales.due, state.now) if scales.fair_share else scales.due
+    size = min(1.0, (asked.nodes / scales.nodes + asked.cpus / scales.cpus) / 2)
+    parts = {}
+    if scales.tres_weights:
+        held, whole = tres.amounts(asked), scales.partitions[partition.name]
+        parts = {
+            name: min(1.0, held[name] / whole[name])
+            for name in scales.tres_weights
+            if name in held and whole.get(name)
+        }
+    return Factors(
+        min(1.0, max(0.0, scales.as_of - job.eligible) / scales.max_age) if job.eligible else 0.0,
+        (bucket.association.priority or 0) / scales.top_association,
+        fair_share,
+        1 - size if state.manifest.spec.priority.favor_small else size,
+        partition.priority_job_factor / scales.top_partition,
+        bucket.qos.priority / scales.top_qos,
+        parts,
+    )
+
+
+def _partitions(state: State, job: Job) -> list[Partition]:
+    return [state.partitions[name] for name in (job.spec.partition,) if name in state.partitions]
+
+
+def settings_changed(state: State) -> None:
+    """After any change to the manifest, the accounts, the QOS or their usage."""
+    spec, scales = state.manifest.spec, state.scales
+    affected = state.ledger.revise(spec)
+    scales.weights = spec.priority.weights if spec.priority.weighted else None
+    if scales.weights:
+        scales.tres_weights, scales.max_age = unit_weights(scales.weights.tres), spec.priority.max_age_seconds
+        scales.top_qos = max(1, *(qos.priority for qos in state.qos.values()))
+        scales.top_partition = max(1, *(partition.priority_job_factor for partition in spec.partitions))
+        scales.top_association = max(1, *(row.priority or 0 for row in _rows(state)))
+        sizes = {node_set.name: tres.of_node_set(node_set) for node_set in spec.node_sets}
+        whole = sum(map(Counter, sizes.values()), Counter[str]())
+        scales.nodes, scales.cpus = whole["node"] or 1, whole["cpu"] or 1
+        for partition in spec.partitions:
+            scales.partitions[partition.name] = sum(
+                (Counter(sizes[name]) for name in partition.node_sets), Counter[str]()
+            )
+        if not scales.as_of:
+            _calculate(state)
+        scales.due = state.now
+    else:
+        scales.as_of = 0
+        scales.work.pop("priorities", None)
+    if affected:
+        reviews = _review(state, sorted(affected), scales.work.pop("reviews", iter(())))
+        next(reviews, None)
+        scales.work["reviews"] = reviews
+
+
+def _steps(ids: Iterable[int]) -> Iterator[list[int]]:
+    remaining = iter(ids)
+    return iter(lambda: list(islice(remaining, _JOBS_IN_A_STEP)), [])
+
+
+def _review(state: State, ids: list[int], earlier: Iterator[None]) -> Iterator[None]:
+    for step in _steps(ids):
+        state.to_review.update(dict.fromkeys(step))
+        yield
+    yield from earlier
+
+
+def tick(state: State, elapsed: float) -> None:
+    scales = state.scales
+    if scales.weights and state.now >= scales.due and "priorities" not in scales.work:
+        scales.due = state.now + state.manifest.spec.priority.calc_period_seconds
+        scales.work["priorities"] = _refresh(state)
+    for name, work in list(scales.work.items()):
+        steps = max(1, int(elapsed * _STEPS_IN_A_SECOND))
+        if len(list(islice(work, steps))) < steps:
+            del scales.work[name]
+
+
+def _calculate(state: State) -> None:
+    scales, now = state.scales, state.now
+    scales.as_of = now
+    if scales.weights and scales.weights.fair_share:
+        usage = {
+            key[1:]: meter.read(now).get("billing", 0.0)
+            for key, meter in state.ledger.meters.items()
+            if key[2]
+        }
+        scales.fair_share = {key: each.factor for key, each in fair_tree.rank(_rows(state), usage).items()}
+
+
+def _refresh(state: State) -> Iterator[None]:
+    _calculate(state)
+    for step in _steps(list(state.queue)):
+        for id in step:
+            job = state.queue.get(id)
+            if job and job.state is JobState.PENDING and not job.hold:
+                if max((of(state, job, each) for each in _partitions(state, job)), default=0) != job.priority:
+                    state.to_review[id] = None
+        if len(step) == _JOBS_IN_A_STEP:
+            yield
+
+
+def _rows(state: State) -> list[Association]:
+    """With the users who have had jobs and no association."""
+    directory, ledger = state.directory, state.ledger
+    rows = [row for user in directory.associations for row in directory.associations_of(user)]
+    payers = {bucket.payer for bucket in ledger.buckets.values() if bucket.jobs}
+    payers.update(key[1:] for key in ledger.meters if key[2] and key[2] not in directory.associations)
+    return rows + [
+        Association(0, *payer) for payer in payers if directory.has(payer[0]) and not directory.has(*payer)
+    ]
+
+
+def get_shares(state: State, call: Asked, request: GetShares) -> Shares:
+    now, ledger = state.now, state.ledger
+    used = [Consumption(*key[1:], seconds=meter.read(now)) for key, meter in ledger.meters.items() if key[2]]
+    committed = [
+        Consumption(*bucket.payer, seconds=bucket.committed(now))
+        for bucket in ledger.buckets.values()
+        if bucket.holdings
+    ]
+    return Shares(_rows(state), used, committed)
+
+
+def get_priorities(state: State, call: Asked, request: GetPriorities) -> Priorities:
+    if state.scales.weights is None or not request.jobs:
+        return Priorities(state.scales.weights)
+    wanted = request.filter
+    jobs: Iterable[Job] = state.queue.values()
+    if wanted.refs:
+        jobs = {job.id: job for ref in wanted.refs for job, _ in selection.resolve(state, ref)}.values()
+    found = [
+        JobPriority(
+            job.id, job.owner.user, partition.name, of(state, job, partition), job.spec.nice,
+            None if job.spec.priority else _factors(state, job, partition),
+        )
+        for job in replace(wanted, partitions=()).sieve()(jobs)
+        if job.state is JobState.PENDING and 0 < job.eligible <= state.now
+        for partition in _partitions(state, job)
+        if not wanted.partitions or partition.name in wanted.partitions
+    ]  # fmt: skip
+    return Priorities(state.scales.weights, found)
+
+
+def top(state: State, call: Asked, request: Top) -> Outcome:
+    """Ahead of the owner's other jobs in the same partition, account and QOS. The first named ends up first."""
+    require_administrator(state, call, "move a job ahead; its owner may raise the others' nice values")
+
+    def lift(job: Job) -> None:
+        if job.state is not JobState.PENDING:
+            raise RequestError(ErrorCode.JOB_NOT_PENDING, f"job {job.ref} has started")
+        spec = job.spec
+        others = (
+            state.jobs[id] for id in state.ledger.bucket(job.owner.user, spec, spec.partition).jobs - {job.id}
+        )
+        best = max((other.priority for other in others if other.state is JobState.PENDING), default=0)
+        own = max((of(state, job, partition) for partition in _partitions(state, job)), default=best + 1)
+        if own <= best:
+            if spec.priority:
+                job.spec = replace(spec, priority=min(MAX_PRIORITY, best + 1))
+            else:
+                job.spec = replace(spec, nice=max(2 - MAX_NUMBER, spec.nice - (best + 1 - own)))
+            job.priority = 0 if job.hold else best + 1
+            state.save(job)
+            state.to_review[job.id] = None
+
+    return selection.apply(state, call, replace(request.filter, refs=request.filter.refs[::-1]), lift)
