@@ -81,7 +81,9 @@ class ModelNode:
             for key, job in self.jobs.items()
         )
         reports = tuple(report for job in self.jobs.values() for report in job["reports"])
-        return orders.Register(f"{self.spool}/{self.boots}", Address(self.name, 1), 0, held, reports)
+        return orders.Register(
+            f"{self.spool}/{self.boots}", Address(self.name, 1), 0, held, reports, suspends=True
+        )
 
     def report(self, report):
         if job := self.jobs.get((report.job, report.attempt)):
@@ -119,8 +121,8 @@ class ModelNode:
             case orders.StartJob(job) if (job.id, job.attempt) not in self.forgotten:
                 self.jobs.setdefault(
                     (job.id, job.attempt),
-                    {"steps": {}, "records": [], "reports": [], "ended": False, "record": job},
-                )
+                    {"steps": {}, "records": [], "reports": [], "ended": False},
+                )["record"] = job
             case orders.StartStep(step) if held := self.jobs.get((step.job, step.attempt)):
                 if step.id not in held["steps"] and not held["ended"]:
                     held["steps"][step.id] = True
@@ -300,11 +302,13 @@ class World:
         for name, node in state.nodes.items():
             shares, slot = state.occupants[name], state.pool.slots[name]
             assert set(shares) == {job.id for job in state.jobs.values() if name in job.busy_nodes}
+            earmarked = state.lending.earmarks.get(name, {}).values()
             for kind in "cpus", "gpus":
                 taken = [index for share in shares.values() for index in getattr(share, kind)]
                 assert len(taken) == len(set(taken))
+                taken += [index for share in earmarked for index in getattr(share, kind)]
                 assert getattr(slot, kind) == sorted(set(range(getattr(node, kind))) - set(taken))
-            assert slot.memory == node.memory - sum(share.memory for share in shares.values())
+            assert slot.memory == node.memory - sum(share.memory for share in (*shares.values(), *earmarked))
         for id, family in state.families.items():
             assert family.active == sum(job.active for job in family.records)
             assert family.pending == sum(job.state is JobState.PENDING for job in family.records)

@@ -13,7 +13,7 @@ from batchyard.dispatcher.core.state import State
 from batchyard.model import indexes, limits
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
-from batchyard.model.job import Job, JobSpec, JobState, Reason, Script
+from batchyard.model.job import Job, JobSpec, Reason, Script
 from batchyard.model.manifest import Partition
 from batchyard.model.process import Inheritance
 from batchyard.plugins.sched.placement import place
@@ -47,7 +47,7 @@ def _submit(state: State, call: Asked, request: Submit, earlier: dict[str, int])
     ids = tuple(earlier.get(each.spec.origin) or next(new).id for each in request.submissions)
     if len(jobs) == 1 and not jobs[0].batch:
         scheduling.advance(state)
-        if jobs[0].state is JobState.RUNNING:
+        if jobs[0].under_way:
             return Submitted(ids, jobs[0])
     return Submitted(ids)
 

@@ -6,7 +6,7 @@ next registration, about what it runs.
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import lifecycle
+from batchyard.dispatcher.core import lifecycle, suspension
 from batchyard.dispatcher.core.family import Family
 from batchyard.dispatcher.core.state import State
 from batchyard.model import indexes
@@ -49,7 +49,8 @@ def _adopt_job(state: State, job: Job) -> bool:
             state.changes.closed_rows.append(replace(known, state=JobState.REQUEUED, ended=job.submitted))
     elif job.array_task is not None and (group := family.holder(job.array_task)):
         _take_task(state, group, job.array_task)
-    job.state, job.completing, job.configuring, job.dropped = JobState.RUNNING, False, False, ()
+    job.state = JobState.SUSPENDED if job.suspended_for else JobState.RUNNING
+    job.completing, job.configuring, job.dropped = False, False, ()
     job.busy_nodes = tuple(job.nodes)
     if family.script is None:
         job.spec = replace(job.spec, requeue=False)
@@ -58,6 +59,9 @@ def _adopt_job(state: State, job: Job) -> bool:
     state.next_job_id = max(state.next_job_id, job.id + 1)
     for share in job.allocation:
         lifecycle.occupy(state, job, share)
+    if job.suspended_for:
+        state.changes.suspensions[job.id, job.attempt, job.suspended_at] = 0
+        suspension.follow(state, job)
     if job.spec.attended:
         state.attended[job.id, None] = state.uptime
     state.timers.set(job.id, state.now)

@@ -1,6 +1,8 @@
 """What happens because time has passed: limits, early signals, abandoned allocations, and forgetting."""
 
-from batchyard.dispatcher.core import lifecycle, mail, steps
+import math
+
+from batchyard.dispatcher.core import claims, lifecycle, mail, steps
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState, MailEvent, Reason
 from batchyard.transport.orders import SignalSteps
@@ -14,7 +16,7 @@ _EARLIEST_SIGNAL_SECONDS = 5
 def tick(state: State) -> None:
     for id in state.timers.fire(state.now):
         job = state.jobs.get(id)
-        if job and job.state is JobState.RUNNING:
+        if job and job.under_way:
             _watch(state, job)
         else:
             state.to_review[id] = None
@@ -36,17 +38,24 @@ def _watch(state: State, job: Job) -> None:
         return True
 
     spec, seconds = job.spec, 60 * (job.spec.time_limit or 0)
-    began = job.started + job.ready_after
+    began = job.started + job.ready_after + job.suspended_seconds
     if job.configuring:
+        return
+    if job.grace_until and reached(job.grace_until + 1) and _end_grace(state, job):
+        return
+    if job.suspended_for:
+        if spec.deadline and reached(spec.deadline + 1):
+            lifecycle.stop(state, job, JobState.TIMEOUT, Reason.TIME_LIMIT)
         return
     # `started` was rounded down, and a job must get all of its time.
     if (seconds and reached(began + seconds + 1)) or (spec.deadline and reached(spec.deadline + 1)):
         lifecycle.stop(state, job, JobState.TIMEOUT, Reason.TIME_LIMIT)
         return
-    if seconds and (signal := spec.signal):
-        due = began + max(seconds - signal.seconds, _EARLIEST_SIGNAL_SECONDS)
+    if (seconds or job.grace_until) and (signal := spec.signal):
+        end = min(began + seconds if seconds else math.inf, job.grace_until or math.inf)
+        due = max(end - signal.seconds, began + _EARLIEST_SIGNAL_SECONDS)
         if first_time("signal", due):
-            id = f"early-{job.id}-{job.attempt}-{seconds}"
+            id = f"early-{job.id}-{job.attempt}-{seconds}-{job.grace_until}"
             order = SignalSteps(
                 job.id, job.attempt, signal.signal, "batch" if signal.batch_only else "steps", id
             )
@@ -58,9 +67,22 @@ def _watch(state: State, job: Job) -> None:
         if (
             step.spec.time_limit
             and not step.stopping
-            and reached(step.started + 60 * step.spec.time_limit + 1)
+            and reached(step.started + step.suspended_seconds + 60 * step.spec.time_limit + 1)
         ):
             steps.stop(state, step, JobState.TIMEOUT)
+
+
+def _end_grace(state: State, job: Job) -> bool:
+    """Whether that ends it. It is spared if its preemptor has gone, or has started elsewhere."""
+    if claims.awaits(state, job):
+        lifecycle.preempt(state, job)
+    elif state.uptime < state.manifest.spec.timeouts.message:  # after a restart, claims are made anew
+        state.timers.set(job.id, state.now + 1)
+    else:
+        job.preempted_at = job.grace_until = 0
+        job.notices = tuple(notice for notice in job.notices if notice != "signal")
+        state.save(job)
+    return job.completing
 
 
 def _drop_unattended(state: State) -> None:

@@ -6,7 +6,17 @@ from batchyard.model.job import Job, JobState, Script
 
 
 class Family:
-    __slots__ = ("active", "by_task", "failed", "groups", "pending", "records", "script", "throttled")
+    __slots__ = (
+        "active",
+        "by_task",
+        "failed",
+        "groups",
+        "pending",
+        "promised",
+        "records",
+        "script",
+        "throttled",
+    )
 
     def __init__(self, script: Script | None) -> None:
         self.script = script
@@ -18,10 +28,12 @@ class Family:
         """Records that wait only for the throttle."""
         self.pending = self.active = self.failed = 0
         """Numbers of records."""
+        self.promised = 0
+        """Pending tasks that have claimed a place, and so count as running."""
 
     @property
     def running(self) -> int:
-        return self.active - self.pending
+        return self.active - self.pending + self.promised
 
     def tally(self, job: Job, sign: int) -> None:
         if job.active:

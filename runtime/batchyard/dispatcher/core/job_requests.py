@@ -46,7 +46,7 @@ def send_signal(state: State, call: Asked, request: requests.Signal) -> Outcome:
 
 def _set_hold(state: State, job: Job, hold: Reason | None) -> None:
     job.hold = hold
-    if job.state is JobState.RUNNING:
+    if job.under_way:
         job.reason = hold or Reason.NONE
     state.save(job)
     state.to_review[job.id] = None
@@ -86,7 +86,7 @@ def requeue(state: State, call: Asked, request: requests.Requeue) -> Outcome:
             raise RequestError(ErrorCode.JOB_PENDING, f"job {job.ref} has not started")
         if request.hold:
             _set_hold(state, job, _hold_for(state, call, job, as_user=True))
-        if job.state is JobState.RUNNING:
+        if job.under_way:
             job.requeue_after = True
             lifecycle.stop(state, job, JobState.REQUEUED)
         elif job.completing:
@@ -105,7 +105,7 @@ def relinquish(state: State, call: Asked, request: requests.Relinquish) -> Done:
     if job.state is JobState.PENDING:
         job.cancelled_by = call.caller.uid
         lifecycle.stop(state, job, JobState.CANCELLED)
-    elif job.state is JobState.RUNNING:
+    elif job.under_way:
         job.status = request.status
         lifecycle.stop(state, job, *lifecycle.verdict(job, request.status))
     return Done()
@@ -115,7 +115,7 @@ def quiesce(state: State, call: Asked, request: requests.Quiesce) -> Done:
     require_administrator(state, call, "shut the cluster down")
     state.quiescing = True
     for job in [job for job in state.queue.values() if not job.completing]:
-        if job.state is JobState.RUNNING or job.spec.attended:
+        if job.under_way or job.spec.attended:
             job.requeue_after = bool(job.spec.requeue)
             lifecycle.stop(state, job, JobState.REQUEUED if job.requeue_after else JobState.CANCELLED)
     if any(state.occupants[name] for name in state.linked):

@@ -8,7 +8,16 @@ from copy import copy
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import dependencies, mail, power, steps
+from batchyard.dispatcher.core import (
+    claims,
+    dependencies,
+    earmarks,
+    mail,
+    pecking_order,
+    power,
+    steps,
+    suspension,
+)
 from batchyard.dispatcher.core.state import ANY_JOB, State
 from batchyard.model.job import Job, JobState, Reason, Tail
 from batchyard.model.resources import Share
@@ -41,8 +50,11 @@ def start(state: State, job: Job, shares: tuple[Share, ...]) -> None:
 
 
 def occupy(state: State, job: Job, share: Share) -> None:
+    share = suspension.without_cpus(share) if job.suspended_for else share
     state.occupants[share.node][job.id] = share
     state.pool.take(share)
+    if state.lending.configured:
+        pecking_order.enrol(state, job)
 
 
 def ready(state: State, job: Job, part: str | None) -> None:
@@ -79,13 +91,23 @@ def stop(state: State, job: Job, why: JobState, reason: Reason = Reason.NONE, *,
         _finish(state, job)
     else:
         state.transition(job, why, completing=True)
+        if job.suspended_for:
+            suspension.end(state, job)
         state.send((node for node in job.busy_nodes if node != but), EndJob(job.id, job.attempt, why))
+
+
+def preempt(state: State, job: Job, *, but: str = "") -> None:
+    requeues = pecking_order.mode(state, pecking_order.standing(job)) != "cancel"
+    job.requeue_after = requeues and bool(job.spec.requeue)
+    stop(state, job, JobState.PREEMPTED, but=but)
 
 
 def withdraw(state: State, job: Job) -> None:
     """Takes a pending job from wherever it waits its turn."""
     state.scheduler.remove(job.id)
     state.awaiting_switch.discard(job.id)
+    if state.lending.claims:
+        claims.drop(state, job)
     state.families[job.family].throttled.pop(job.id, None)
     state.may_schedule = True
 
@@ -106,9 +128,12 @@ def script_ended(state: State, job: Job, node: str, report: StepEnded, when: int
         "launch_failed": (JobState.FAILED, Reason.LAUNCH_FAILURE),
         "stopped": (JobState.CANCELLED, Reason.NONE),
     }.get(report.cause) or verdict(job, report.status)
-    if job.state is JobState.RUNNING and report.cause == "lost":
+    if job.under_way and report.cause == "lost":
         fail(state, job, Reason.NODE_DOWN)
-    elif job.state is JobState.RUNNING:
+    elif job.under_way and job.grace_until and when >= job.preempted_at:
+        # Once warned, a script that saves its work and exits has not finished, whatever its status.
+        preempt(state, job, but=node)
+    elif job.under_way:
         stop(state, job, why, reason, but=node)
         job.ended = max(when, job.resized)
     elif report.cause == "exited" and _overtaken(state, job, when):
@@ -130,6 +155,8 @@ def _keep_tail(state: State, job: Job, data: bytes) -> None:
 
 def _overtaken(state: State, job: Job, when: int) -> bool:
     """Whether the script's own end, reported late, stands instead of a stop that no user asked for."""
+    if job.state is JobState.PREEMPTED:
+        return job.cancelled_by is None and when < job.preempted_at
     unasked = job.state in (JobState.TIMEOUT, JobState.DEADLINE, JobState.NODE_FAIL) or state.quiescing
     return unasked and job.cancelled_by is None and (when < job.ended or not job.status)
 
@@ -150,7 +177,7 @@ def take_node_from(state: State, job: Job, node: str, reason: Reason) -> None:
 
 def vacate(state: State, job: Job, node: str, *, lost: bool = False, setup_failed: bool = False) -> None:
     """The job has nothing left on the node."""
-    if job.state is JobState.RUNNING and all(share.node != node for share in job.dropped):
+    if job.under_way and all(share.node != node for share in job.dropped):
         unstarted = job.configuring or (setup_failed and node == job.allocation[0].node)
         take_node_from(state, job, node, Reason.LAUNCH_FAILURE if setup_failed else Reason.NODE_DOWN)
         # Nothing ran, so even a job that must not run twice may be tried again.
@@ -166,12 +193,16 @@ def vacate(state: State, job: Job, node: str, *, lost: bool = False, setup_faile
     if job.dropped:
         job.dropped = tuple(share for share in job.dropped if share.node != node)
     state.pool.give_back(state.occupants[node].pop(job.id))
+    if node in state.lending.earmarks:
+        earmarks.freed(state, node)
     state.nodes[node].last_busy = int(state.now)
     state.may_schedule = True
     state.woken.add(ANY_JOB)
     state.save(job)
     ready(state, job, node)
     if not job.busy_nodes:
+        if state.lending.configured:
+            pecking_order.strike_off(state, job)
         leave_switch(state, job)
 
 
@@ -225,6 +256,7 @@ def requeue(state: State, job: Job) -> None:
     job.eligible = job.started = job.resized = job.ended = job.status = job.derived_status = 0
     job.next_step = job.ready_after = 0
     job.allocation = job.notices = ()
+    job.forget_interruptions()
     job.requeue_after = job.step_out_of_memory = False
     job.cancelled_by, job.switch_data = None, b""
     state.transition(job, JobState.PENDING)
@@ -239,6 +271,9 @@ def resize(state: State, job: Job, keep: list[str]) -> None:
     job.allocation = tuple(share for share in job.allocation if share.node in kept)
     job.dropped += dropped
     job.segment, job.resized = job.segment + 1, now
+    job.suspended_before_resize = job.time_suspended(now)
+    if job.suspended_for:
+        suspension.follow(state, job)
     asked = job.spec.resources
     smaller = replace(
         asked,

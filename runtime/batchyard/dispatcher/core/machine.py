@@ -21,6 +21,7 @@ from batchyard.dispatcher.core import (
     liveness,
     node_messages,
     nodes,
+    partition_states,
     power,
     priority,
     queries,
@@ -28,6 +29,7 @@ from batchyard.dispatcher.core import (
     scheduling,
     selection,
     step_requests,
+    suspension_requests,
     updates,
 )
 from batchyard.dispatcher.core.events import Asked, Event, Instruction, Refer, Reply, Wait
@@ -80,6 +82,9 @@ _HANDLERS: dict[type[AnyRequest], tuple[Callable[[State, Asked, Any], object], _
     requests.Hold: (job_requests.hold, _Kind.ONCE),
     requests.Release: (job_requests.release, _Kind.ONCE),
     requests.Requeue: (job_requests.requeue, _Kind.ONCE),
+    requests.Suspend: (suspension_requests.suspend, _Kind.ONCE),
+    requests.Resume: (suspension_requests.resume, _Kind.ONCE),
+    requests.SetPartition: (partition_states.set_state, _Kind.ONCE),
     requests.Update: (updates.update, _Kind.ONCE),
     requests.CreateStep: (step_requests.create, _Kind.ONCE),
     requests.CancelStep: (step_requests.cancel, _Kind.ONCE),

@@ -138,6 +138,7 @@ def _register(state: State, node: Node, event: NodeSaid, message: Register) -> N
 def _describe(state: State, node: Node, message: Register) -> None:
     state.witnesses_outdated |= node.lost or node.address != message.address
     node.incarnation, node.address = message.incarnation, message.address
+    (state.lending.dated.discard if message.suspends else state.lending.dated.add)(node.name)
     node.system, node.architecture = message.system, message.architecture
     node.booted, node.service_started = message.booted, message.service_started
     state.changes.nodes[node.name] = node

@@ -2,12 +2,20 @@
 
 from typing import Literal
 
-from batchyard.dispatcher.core import lifecycle, power, priority
+from batchyard.dispatcher.core import (
+    claims,
+    earmarks,
+    lifecycle,
+    partition_states,
+    pecking_order,
+    power,
+    priority,
+)
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked, ReadManifest, Refer
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.model.job import JobState, Reason
+from batchyard.model.job import Reason
 from batchyard.model.manifest import BatchCluster, NodeSet
 from batchyard.model.node import HEALTH_TAG, Node, Power
 from batchyard.plugins.sched.pool import Pool
@@ -69,8 +77,11 @@ def configure_order(state: State, node: Node) -> Configure:
 
 def apply_manifest(state: State, manifest: BatchCluster) -> None:
     spec, before = manifest.spec, state.nodes
+    for claim in list(state.lending.claims.values()):
+        claims.drop(state, claim.job)
     state.manifest, state.nodes, state.elastic = manifest, {}, {}
     state.partitions = {partition.name: partition for partition in spec.partitions}
+    partition_states.apply_overrides(state)
     state.memory_defaults = {partition.name: spec.memory_per_cpu(partition) for partition in spec.partitions}
     for partition in spec.partitions:
         sizes = [(s.cpus, s.memory_mib) for s in spec.node_sets if s.name in partition.node_sets] or [(1, 1)]
@@ -104,6 +115,9 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
     for shares in state.occupants.values():
         for share in shares.values():
             state.pool.take(share)
+    for name in state.lending.earmarks:
+        earmarks.freed(state, name)
+    pecking_order.enrol_all(state)
     state.fits.clear()
     priority.settings_changed(state)
     state.to_review.update(dict.fromkeys(state.queue))
@@ -117,7 +131,7 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
 def remove(state: State, name: str) -> None:
     node = state.nodes.pop(name)
     del state.occupants[name]
-    for known in state.linked, state.replaced, state.retiring:
+    for known in state.linked, state.replaced, state.retiring, state.lending.dated:
         known.discard(name)
     for table in state.silent, state.known_witnesses, state.switching:
         table.pop(name, None)
@@ -225,5 +239,5 @@ def evacuate(state: State, call: Asked, request: requests.Evacuate) -> Done:
 
 def _evict(state: State, node: Node) -> None:
     for job in [state.jobs[id] for id in state.occupants[node.name]]:
-        if job.state is JobState.RUNNING and node.name in job.nodes:
+        if job.under_way and node.name in job.nodes:
             lifecycle.take_node_from(state, job, node.name, Reason.NODE_DOWN)

@@ -64,11 +64,15 @@ def wait_ended(state: State, call: Asked, request: requests.WaitEnded) -> Jobs:
 
 def get_cluster(state: State, call: Asked, request: requests.GetCluster) -> Cluster:
     nodes = list(state.nodes.values()) if request.nodes else []
+    active = [each for each in state.reservations.values() if nodes and each.active(state.now)]
+    reserved = {name for each in active for name in each.nodes}
+    under_maintenance = {name for each in active if "MAINT" in each.flags for name in each.nodes}
     for node in nodes:
         shares = state.occupants[node.name]
         node.allocated_cpus = sum(len(share.cpus) for share in shares.values())
         node.allocated_memory = sum(share.memory for share in shares.values())
         node.allocated_gpus = tuple(sorted(gpu for share in shares.values() for gpu in share.gpus))
+        node.reserved, node.maintenance = node.name in reserved, node.name in under_maintenance
         node.completing = any(state.jobs[job].completing for job in shares)
     return Cluster(
         state.manifest,
@@ -79,12 +83,14 @@ def get_cluster(state: State, call: Asked, request: requests.GetCluster) -> Clus
         state.next_job_id,
         state.store_problem,
         count_jobs(state) if request.nodes else {},
+        reservations=list(state.reservations.values()),
+        partition_states={name: each.state for name, each in state.partition_overrides.items()},
     )
 
 
 def count_jobs(state: State) -> dict[str, int]:
     placed = {job for shares in state.occupants.values() for job in shares} | state.leaving_switch
-    counts = dict.fromkeys(("configuring", "running", "completing"), 0)
+    counts = dict.fromkeys(("configuring", "running", "suspended", "completing"), 0)
     for job in placed:
         counts[state.jobs[job].shown_state.lower()] += 1
     return {"pending": state.queued_tasks - len(placed)} | counts

@@ -1,6 +1,6 @@
 """Builds the state from what the store holds."""
 
-from batchyard.dispatcher.core import lifecycle, nodes, power, steps
+from batchyard.dispatcher.core import lifecycle, nodes, power, steps, suspension
 from batchyard.dispatcher.core.admission import with_shared_environment
 from batchyard.dispatcher.core.family import Family
 from batchyard.dispatcher.core.state import State
@@ -35,7 +35,9 @@ def restore(state: State, snapshot: Snapshot) -> None:
         busy = set(job.busy_nodes)
         for share in job.allocation + job.dropped:
             if share.node in busy:
-                state.occupants[share.node][job.id] = share
+                state.occupants[share.node][job.id] = (
+                    suspension.without_cpus(share) if job.suspended_for else share
+                )
     stored, from_backup = set(state.nodes), any(node.restored for node in state.nodes.values())
     nodes.apply_manifest(state, state.manifest)
     for name in state.nodes.keys() - stored:
@@ -47,8 +49,10 @@ def restore(state: State, snapshot: Snapshot) -> None:
 def _resume(state: State, job: Job) -> None:
     if job.spec.attended and not job.completing:
         state.attended[job.id, None] = 0.0
-    if job.state is JobState.RUNNING:
+    if job.under_way:
         state.timers.set(job.id, state.now)
+    if job.suspended_for:
+        suspension.follow(state, job)
     if job.configuring:
         job.switch_data, switch_ready = state.switch.start_job(job)
         state.unready[job.id] = {*job.busy_nodes, *(() if switch_ready else (None,))}

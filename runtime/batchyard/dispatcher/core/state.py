@@ -8,6 +8,7 @@ from batchyard.dispatcher.core.events import Asked, Instruction, Send
 from batchyard.dispatcher.core.family import Family
 from batchyard.dispatcher.core.ledger.book import Ledger
 from batchyard.dispatcher.core.ledger.scales import Scales
+from batchyard.dispatcher.core.lending import Lending
 from batchyard.dispatcher.core.newsfeed import NEWS, Newsfeed
 from batchyard.dispatcher.core.timers import Timers
 from batchyard.model import indexes
@@ -28,11 +29,13 @@ ANY_JOB = 0
 """The key that is woken whenever a step or a job lets go of anything."""
 
 _PENDING, _RUNNING = JobState.PENDING, JobState.RUNNING
-_ENDS = set(JobState) - {_PENDING, _RUNNING, JobState.RESIZING, JobState.CONFIGURING, JobState.COMPLETING}
+_SUSPENDED, _SHOWN_ONLY = JobState.SUSPENDED, {JobState.RESIZING, JobState.CONFIGURING, JobState.COMPLETING}
+_ENDS = set(JobState) - {_PENDING, _RUNNING, _SUSPENDED} - _SHOWN_ONLY
 # An ended job may be requeued, or cancelled before that, or be found to have ended otherwise first.
 _TRANSITIONS = {
     _PENDING: {_RUNNING, JobState.CANCELLED, JobState.DEADLINE},
-    _RUNNING: _ENDS,
+    _RUNNING: _ENDS | {_SUSPENDED},
+    _SUSPENDED: _ENDS | {_RUNNING},
     **{end: _ENDS | {_PENDING} for end in _ENDS},
 }
 
@@ -116,6 +119,13 @@ class State:
         self.switching: dict[str, float] = {}
         """Since when each node has been suspending or resuming."""
         self.to_switch: dict[Power, list[str]] = {}
+
+        self.lending = Lending()
+        self.partition_overrides = snapshot.partition_overrides
+        self.reservations = {reservation.name: reservation for reservation in snapshot.reservations}
+        self.last_reservation_id = snapshot.last_reservation_id
+        self.reservations_due = 0.0
+        """When one next begins or ends."""
 
         self.origins: dict[tuple[int, str], int] = {}
         self.news = Newsfeed(f"{snapshot.epoch}-{now}")

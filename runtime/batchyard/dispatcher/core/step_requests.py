@@ -29,9 +29,9 @@ def create(state: State, call: Asked, request: requests.CreateStep) -> StepGrant
         raise RequestError(ErrorCode.ACCESS_DENIED, f"job {job.id} belongs to another user")
     if job.state is JobState.PENDING:
         raise RequestError(ErrorCode.JOB_PENDING, f"job {job.id} has not started")
-    if job.state is not JobState.RUNNING:
+    if not job.under_way:
         raise selection.ended(job)
-    if job.configuring:
+    if job.configuring or job.suspended_for:
         raise Wait(job.id)
     if not launch.programs or not all(program.argv for program in launch.programs) or "\0" in spec.name:
         raise RequestError(ErrorCode.INVALID_REQUEST, "a step needs a command, and a name without NUL")

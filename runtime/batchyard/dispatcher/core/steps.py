@@ -78,6 +78,8 @@ def stop(state: State, step: Step, why: JobState, *, at_once: bool = False, aban
 
 def ended_on(state: State, job: Job, step: Step, node: str, report: StepEnded) -> None:
     position = step.busy_nodes.index(node)
+    if job.suspended_for and len(step.busy_nodes) == 1:
+        step.suspended_seconds = step.time_suspended(job, min(report.ended, state.now))
     step.busy_nodes = step.busy_nodes[:position] + step.busy_nodes[position + 1 :]
     step.status = worst_status(step.status, report.status)
     step.usage += report.usage
