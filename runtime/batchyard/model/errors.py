@@ -23,6 +23,7 @@ class ErrorCode(StrEnum):
     LIMIT_VIOLATED = auto()
     GROUP_NOT_ALLOWED = auto()
     INVALID_GRES = auto()
+    INVALID_FEATURE = auto()
     INVALID_ARRAY = auto()
     INVALID_DEPENDENCY = auto()
     INVALID_TIME_LIMIT = auto()

@@ -62,9 +62,9 @@ class NodeSet(Section, frozen=True):
     ] = {}
     features: Annotated[tuple[str, ...], Meta(description="What `--constraint` chooses nodes by.")] = ()
     weight: Annotated[int, Meta(ge=0, description="Jobs take the lightest nodes that will do.")] = 1
-    sockets: Annotated[
-        int, Meta(ge=1, le=1024, description="Sockets on each node, which share its CPUs.")
-    ] = 1
+    sockets: (
+        Annotated[int, Meta(ge=1, description="Sockets on each node, for `--sockets-per-node`.")] | None
+    ) = None
     tmp_disk: Annotated[str, Meta(description="Temporary disk space for `--tmp`, such as `400Gi`.")] = ""
 
     @property

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import msgspec
 import yaml
 
+from batchyard.model import hardware_checks
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.limits import MAX_HOSTS, MAX_MANIFEST_BYTES, MAX_MANIFEST_DEPTH
 from batchyard.model.manifest import BatchCluster, ClusterSpec
@@ -92,6 +93,8 @@ def check_manifest(document: object) -> BatchCluster:
         raise ManifestError(_plainly(str(error))) from None
     _check_node_sets(manifest.spec)
     _check_partitions(manifest.spec)
+    with _at("topology"):
+        hardware_checks.check_topology(manifest.spec.topology)
     with _at("submitPolicy"):
         manifest.spec.submit_policy.check()
     _check_policy(manifest.spec)
@@ -130,6 +133,7 @@ def _check_node_sets(spec: ClusterSpec) -> None:
             _require(
                 (node_set.min_replicas or 0) <= len(node_set.node_names), "minReplicas exceeds its nodes"
             )
+            hardware_checks.check_node_set(node_set)
             sets.add(node_set.name)
             for name in node_set.node_names:
                 _require(_NODE_NAME.fullmatch(name), f"{name!r} is not a valid node name")
@@ -154,6 +158,8 @@ def _check_partitions(spec: ClusterSpec) -> None:
                 _require(name in sets, f"there is no node set {name!r}")
         with _at(f"partitions[{index}].defaultMemoryPerCpu"):
             spec.memory_per_cpu(partition)
+        with _at(f"partitions[{index}]"):
+            hardware_checks.check_partition(partition)
         with _at(f"partitions[{index}].maxTime"):
             partition.allows(1)
         with _at(f"partitions[{index}].defaultTime"):

@@ -82,7 +82,7 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
     allocated_gres: dict[str, int] = {}
     features: tuple[str, ...] = ()
     weight: int = 1
-    sockets: int = 1
+    sockets: int | None = None
     tmp_disk: int = 0
     health_problem: str = ""
     """Why its last health check failed. It stands even while the node is drained for something else."""

@@ -7,13 +7,14 @@ can refer to particular ones.
 from collections import Counter
 from collections.abc import Iterable
 
+from batchyard.model import constraint
 from batchyard.model.record import Count, Positive, Record, Text
 
 Amounts = tuple[tuple[str, int], ...]
 """Generic resources, each by `name` or `name:type`."""
 
 
-class Resources(Record, frozen=True):
+class Resources(Record, frozen=True, cache_hash=True):
     """The request of a job or a step. None means that the user did not say."""
 
     min_nodes: Positive | None = None
@@ -56,6 +57,10 @@ class Resources(Record, frozen=True):
     switch_wait: Count | None = None
     needs_images: bool = False
     """Set by the dispatcher for a job that has an image."""
+
+    @property
+    def wants_gpus(self) -> bool:
+        return bool(self.gpus_per_node or self.gpus_per_task or self.gpus)
 
 
 class Share(Record, frozen=True):
@@ -111,8 +116,27 @@ def node_range(asked: Resources, available: int) -> tuple[int, int, int]:
     least = max(asked.min_nodes or 1, len(asked.required_nodes))
     if asked.tasks and asked.tasks_per_node:
         least = max(least, -(-asked.tasks // asked.tasks_per_node))
-    most = max(least, min(asked.max_nodes or asked.min_nodes or available, asked.tasks or available))
-    return least, most if asked.min_nodes else least, most
+    if "*" in asked.constraint:
+        least = max(least, constraint.parse(asked.constraint).least_nodes)
+    most = asked.max_nodes or asked.min_nodes or available
+    most = max(least, min(most, asked.tasks or available, asked.gpus or available))
+    wide = (asked.min_nodes and not asked.fewest_nodes) or (asked.spread and (asked.tasks or asked.gpus))
+    return least, most if wide else least, most
+
+
+def deal(units: int, rooms: list[int]) -> list[int]:
+    """Counts that are as even as the rooms allow, the larger ones first. There must be room for all."""
+    level, filled = 0, len(rooms)
+    for room in sorted(rooms):
+        if (room - level) * filled > units:
+            break
+        units, level, filled = units - (room - level) * filled, room, filled - 1
+    more, odd = divmod(units, filled or 1)
+    counts = []
+    for room in rooms:
+        counts.append(min(room, level + more + (odd > 0)))
+        odd -= counts[-1] > level + more
+    return counts
 
 
 def spread(tasks: int, rooms: list[int], at_a_time: int = 1) -> list[list[int]]:

@@ -90,6 +90,8 @@ class StepShare(Record, frozen=True):
     memory: int
     """Its limit, which is the job's unless the step asked for less."""
     gpus: tuple[int, ...] = ()
+    gres: tuple[tuple[str, int], ...] = ()
+    gpu_types: tuple[str, ...] = ()
 
 
 class Usage(Record, frozen=True):

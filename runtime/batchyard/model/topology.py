@@ -1,10 +1,12 @@
 """The manifest's description of the network."""
 
+from graphlib import TopologicalSorter
 from typing import Annotated
 
 from msgspec import Meta
 
 from batchyard.model import hostlist
+from batchyard.model.record import Record
 from batchyard.model.section import NAME_PATTERN, Section
 
 
@@ -43,3 +45,19 @@ class Topology(Section, frozen=True):
     @property
     def plugin_name(self) -> str:
         return self.plugin or ("tree" if self.switches or self.node_labels else "flat")
+
+    def bottom_up(self) -> list[NetworkSwitch]:
+        """Each switch after those beneath it. Raises CycleError."""
+        named = {each.name: each for each in self.switches}
+        order = TopologicalSorter(dict.fromkeys(named, ()))
+        for each in self.switches:
+            order.add(each.name, *each.switch_names)
+        return [named[name] for name in order.static_order()]
+
+
+class SwitchView(Record, frozen=True):
+    name: str
+    level: int
+    nodes: str
+    """All that are beneath it, as a host list."""
+    switches: str = ""

@@ -18,6 +18,7 @@ _TEXTS = {
     ),
     ErrorCode.INVALID_QOS: "Invalid qos specification",
     ErrorCode.INVALID_GRES: "Invalid generic resource (gres) specification",
+    ErrorCode.INVALID_FEATURE: "Invalid feature specification",
     ErrorCode.INVALID_ARRAY: "Invalid job array specification",
     ErrorCode.INVALID_DEPENDENCY: "Job dependency problem",
     ErrorCode.INVALID_TIME_LIMIT: "Requested time limit is invalid (missing or exceeds some limit)",

@@ -173,6 +173,7 @@ class Configure(Message, frozen=True):
     profiles: Profiles = Profiles()
     health_check: HealthCheck = HealthCheck()
     images: Images = Images()
+    switch_path: str = ""
 
 
 class Witnesses(Message, frozen=True):

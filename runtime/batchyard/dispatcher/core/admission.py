@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import accounts, dependencies, images, mail, scheduling, site_policy
+from batchyard.dispatcher.core import accounts, dependencies, hardware, images, mail, scheduling, site_policy
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.family import Family
@@ -97,8 +97,7 @@ def complete(state: State, spec: JobSpec, *, batch: bool) -> JobSpec:
     if spec.image:
         images.check(spec.image)
         asked = replace(asked, needs_images=True)
-    if asked.memory_per_node is None and asked.memory_per_cpu is None:
-        asked = replace(asked, memory_per_cpu=state.memory_defaults[partition.name])
+    asked = hardware.with_defaults(state, partition, asked)
     if asked.required_nodes:
         asked = replace(asked, required_nodes=tuple(dict.fromkeys(asked.required_nodes)))
     check_fit(state, partition, asked, held=spec.hold)

@@ -8,14 +8,14 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import images
+from batchyard.dispatcher.core import hardware, images
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import JobSpec, Reason
 from batchyard.model.limits import MAX_HOSTS, MAX_TASKS, MAX_TASKS_PER_NODE
 from batchyard.model.manifest import Partition
-from batchyard.model.resources import Resources, Totals, node_range
-from batchyard.plugins.sched.placement import place
+from batchyard.model.resources import Resources, Totals, counted, node_range
+from batchyard.plugins.sched.placement import eligible, place
 
 _MAX_REMEMBERED = 10_000
 _MAX_TOTAL = 2**62
@@ -25,12 +25,13 @@ _MAX_TOTAL = 2**62
 def minimum(asked: Resources) -> Totals:
     nodes = node_range(asked, MAX_HOSTS)[0]
     tasks = asked.tasks or nodes * (asked.tasks_per_node or 1)
+    gpus = max(nodes * (asked.gpus_per_node or 0), tasks * (asked.gpus_per_task or 0), asked.gpus or 0)
     cpus = (nodes if asked.overcommit else tasks) * (asked.cpus_per_task or 1)
-    cpus = max(cpus, nodes * (asked.min_cpus_per_node or 1))
+    cpus = max(cpus, nodes * (asked.min_cpus_per_node or 1), gpus * (asked.cpus_per_gpu or 0))
     memory = asked.memory_per_cpu * cpus if asked.memory_per_cpu else (asked.memory_per_node or 0) * nodes
-    return Totals(
-        nodes, cpus, memory, max(nodes * (asked.gpus_per_node or 0), tasks * (asked.gpus_per_task or 0))
-    )
+    amounts = [(key, count * nodes) for key, count in asked.gres]
+    amounts += [(f"gpu:{asked.gpu_type}", gpus)] if asked.gpu_type else []
+    return Totals(nodes, cpus, memory or gpus * (asked.memory_per_gpu or 0), gpus, counted(amounts))
 
 
 def requested(state: State, spec: JobSpec) -> Totals:
@@ -48,7 +49,8 @@ def _fits(state: State, partition: str, asked: Resources) -> bool:
         if len(state.fits) > _MAX_REMEMBERED:
             state.fits.clear()
         nodes = state.pool.partitions.get(partition, 0)
-        state.fits[partition, asked] = place(state.pool, nodes, asked, empty=True) is not None
+        anywhere = replace(asked, switches=None, switch_wait=None) if asked.switches else asked
+        state.fits[partition, asked] = place(state.pool, nodes, anywhere, empty=True) is not None
     return state.fits[partition, asked]
 
 
@@ -71,10 +73,16 @@ def check_counts(asked: Resources) -> None:
         raise RequestError(code, f"it needs {least.nodes} nodes, but may have at most {most_nodes}")
     if least.nodes > (asked.tasks or MAX_HOSTS):
         raise RequestError(ErrorCode.INVALID_NODE_COUNT, "it asks for more nodes than tasks")
+    if least.nodes > (asked.gpus or MAX_HOSTS):
+        raise RequestError(ErrorCode.INVALID_GRES, "--gpus must give each node at least one")
+    if asked.gpus and asked.tasks_per_gpu and asked.tasks != asked.gpus * asked.tasks_per_gpu:
+        raise RequestError(ErrorCode.INVALID_GRES, "--ntasks is not --gpus times --ntasks-per-gpu")
     if (asked.tasks or 0) > MAX_TASKS or (asked.tasks_per_node or 0) > MAX_TASKS_PER_NODE:
         raise RequestError(
             ErrorCode.TOO_LARGE, f"the limits are {MAX_TASKS} tasks, and {MAX_TASKS_PER_NODE} on one node"
         )
+    if max(least.cpus, least.gpus, *(count for _, count in least.gres)) > _MAX_TOTAL:
+        raise RequestError(ErrorCode.CONFIGURATION_UNAVAILABLE, "no cluster is that large")
     if least.memory > _MAX_TOTAL:
         raise RequestError(ErrorCode.MEMORY_UNAVAILABLE, "no cluster has that much memory")
 
@@ -85,13 +93,13 @@ def check_fit(state: State, partition: Partition, asked: Resources, *, held: boo
             raise RequestError(ErrorCode.INVALID_NODE, f"there is no node {name}")
     if asked.excluded_nodes and (both := set(asked.required_nodes).intersection(asked.excluded_nodes)):
         raise RequestError(ErrorCode.INVALID_NODE, f"{min(both)} is both required and excluded")
+    if asked.constraint or asked.prefer:
+        hardware.check_features(state, asked)
     check_counts(asked)
     if asked.needs_images:
         images.check_partition(state, partition.name)
-    if (asked.gpus_per_node or asked.gpus_per_task) and not any(
-        s.gpus for s in state.manifest.spec.node_sets
-    ):
-        raise RequestError(ErrorCode.INVALID_GRES, "the cluster has no GPUs")
+    if asked.wants_gpus or asked.gres or asked.gpu_type or asked.cpus_per_gpu or asked.memory_per_gpu:
+        hardware.check_gres(state, asked)
     if not held and not _fits(state, partition.name, asked):
         _explain(state, partition.name, asked)
 
@@ -104,6 +112,8 @@ def _explain(state: State, partition: str, asked: Resources) -> None:
     one_node = replace(
         asked, min_nodes=None, max_nodes=None, tasks=None, required_nodes=(), excluded_nodes=()
     )
+    if asked.gpus:
+        one_node = replace(one_node, gpus=1, tasks=asked.tasks_per_gpu)
     least = minimum(one_node)
     cpus, memory = state.largest[partition]
     if least.cpus > cpus:
@@ -116,6 +126,9 @@ def _explain(state: State, partition: str, asked: Resources) -> None:
         )
     whole = minimum(asked)
     too_few = whole.nodes > len(nodes) or whole.cpus > sum(node.cpus for node in nodes)
+    if not eligible(state.pool, one_node) & state.pool.partitions[partition]:
+        problem = f"no node of partition {partition} has all that it asks of one"
+        raise RequestError(ErrorCode.CONFIGURATION_UNAVAILABLE, problem)
     if not (too_few and _fits(state, partition, one_node)):
         raise RequestError(
             ErrorCode.CONFIGURATION_UNAVAILABLE, f"no set of nodes in partition {partition} can satisfy it"

@@ -6,6 +6,7 @@ from batchyard.dispatcher.core import (
     claims,
     earmarks,
     lifecycle,
+    network,
     partition_states,
     pecking_order,
     power,
@@ -18,6 +19,7 @@ from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Reason
 from batchyard.model.manifest import BatchCluster, NodeSet
 from batchyard.model.node import HEALTH_TAG, Node, Power
+from batchyard.plugins.registry import PluginError
 from batchyard.plugins.sched.pool import Pool
 from batchyard.store.records import NodeEvent
 from batchyard.transport import requests
@@ -72,6 +74,7 @@ def configure_order(state: State, node: Node) -> Configure:
         spec.profiles,
         spec.health_check,
         spec.images,
+        switch_path=state.pool.catalog.topology.path(node.name),
     )
 
 
@@ -111,7 +114,7 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
             node.retired = True
             changed(state, node)
     state.retiring = set(before)
-    state.pool = Pool(state.nodes.values())
+    state.pool = Pool(state.nodes.values(), network.build(spec.topology, list(state.nodes)))
     for shares in state.occupants.values():
         for share in shares.values():
             state.pool.take(share)
@@ -121,9 +124,11 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
     state.fits.clear()
     priority.settings_changed(state)
     state.to_review.update(dict.fromkeys(state.queue))
-    linked: dict[str, list[str]] = {}
+    linked: dict[tuple[str, str], list[str]] = {}
     for name in sorted(state.linked):
-        linked.setdefault(state.nodes[name].node_set, []).append(name)
+        linked.setdefault((state.nodes[name].node_set, state.pool.catalog.topology.path(name)), []).append(
+            name
+        )
     for names in linked.values():
         state.send(names, configure_order(state, state.nodes[names[0]]))
 
@@ -158,6 +163,10 @@ def reconfigure(state: State, call: Asked, request: requests.Reconfigure) -> Don
     for what, (was, wanted) in fixed.items():
         if was != wanted:
             raise RequestError(ErrorCode.INVALID_MANIFEST, f"changing {what} needs a restart of the cluster")
+    try:
+        network.plugin(new.spec.topology)
+    except PluginError as error:
+        raise RequestError(ErrorCode.INVALID_MANIFEST, str(error)) from None
     # A node that is cut off goes by the lease that it was last told of.
     state.longest_node_timeout = max(state.longest_node_timeout, old.spec.timeouts.node)
     apply_manifest(state, new)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import dependencies, fit, lifecycle, mail
+from batchyard.dispatcher.core import dependencies, fit, lifecycle, mail, network
 from batchyard.dispatcher.core.state import State
 from batchyard.model import indexes
 from batchyard.model.job import Job, JobState, Reason
@@ -60,6 +60,7 @@ def _review(state: State, job: Job) -> None:
 
 def _bounded(state: State, job: Job) -> Resources:
     asked, most = job.spec.resources, state.partitions[job.spec.partition].max_nodes
+    asked = network.without_lapsed_switches(state, job, asked)
     return replace(asked, max_nodes=min(most, asked.max_nodes or asked.min_nodes or most)) if most else asked
 
 

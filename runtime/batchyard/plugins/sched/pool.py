@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from batchyard.model.node import Node, Power
 from batchyard.model.resources import Share
+from batchyard.plugins.sched.catalog import Catalog
+from batchyard.plugins.topology.interface import TopologyPlugin
 
 
 @dataclass(slots=True)
@@ -22,10 +24,11 @@ class Slot:
 
 
 class Pool:
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Iterable[Node], topology: TopologyPlugin | None = None) -> None:
         self._free = [Slot.empty(node, 1 << index) for index, node in enumerate(nodes)]
         self._whole = [Slot.empty(slot.node, slot.bit) for slot in self._free]
         self.slots = {slot.node.name: slot for slot in self._free}
+        self.catalog = Catalog([slot.node for slot in self._free], topology)
         self.partitions: dict[str, int] = {}
         self.usable = 0
         self.asleep = 0
