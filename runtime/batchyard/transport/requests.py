@@ -324,7 +324,7 @@ class ChangeAccounts(Request[Amendment], frozen=True):
 
 
 class LoadAccounts(Request[Done], frozen=True):
-    """Another system's accounts, all or none. Rows replace those of the same names, and their ids are ignored."""
+    """Another system's accounts, all or none. Rows replace those of the same names, whatever their ids."""
 
     roster: Roster
     usage: list[Consumption] = []

@@ -4,8 +4,17 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import accounts, dependencies, hardware, images, mail, scheduling, site_policy
-from batchyard.dispatcher.core.access import require_administrator
+from batchyard.dispatcher.core import (
+    accounts,
+    dependencies,
+    entitlement,
+    hardware,
+    images,
+    mail,
+    scheduling,
+    site_policy,
+)
+from batchyard.dispatcher.core.access import is_administrator, require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.family import Family
 from batchyard.dispatcher.core.fit import check_fit, requested
@@ -35,6 +44,7 @@ def _submit(state: State, call: Asked, request: Submit, earlier: dict[str, int])
     dependencies.recall(state, call, (each.spec.dependency for each in submissions))
     submissions = tuple(each for each in submissions if each.spec.origin not in earlier)
     specs = [_admit(state, call, each) for each in submissions]
+    entitlement.check_submitted(state, call.caller.user, specs)
     tasks = sum(indexes.count(spec.array.indexes) if spec.array else 1 for spec in specs)
     most = state.manifest.spec.jobs.max_count
     if state.queued_tasks + tasks > most:
@@ -85,6 +95,9 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
     if not spec.workdir.startswith("/"):
         raise RequestError(ErrorCode.INVALID_REQUEST, "the working directory must be an absolute path")
     spec = complete(state, accounts.with_defaults(state, call.caller.user, spec), batch=script is not None)
+    if spec.priority and not is_administrator(state, call):
+        spec = replace(spec, priority=0)  # passed over as in Slurm, since portals send one for everybody
+    spec = entitlement.admit(state, call.caller, spec, timed=submission.spec.time_limit is not None)
     if spec.deadline and max(int(state.now), spec.begin) + 60 * (spec.time_limit or 0) > spec.deadline:
         raise RequestError(ErrorCode.INVALID_TIME_LIMIT, "the job could not end by its deadline")
     return spec

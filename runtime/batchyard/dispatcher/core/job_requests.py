@@ -2,6 +2,8 @@
 
 import signal
 
+from msgspec.structs import replace
+
 from batchyard.dispatcher.core import lifecycle, selection
 from batchyard.dispatcher.core.access import is_administrator, require_administrator
 from batchyard.dispatcher.core.events import Asked, Wait
@@ -71,6 +73,8 @@ def release(state: State, call: Asked, request: requests.Release) -> Outcome:
     def release_one(job: Job) -> None:
         if job.hold is Reason.HELD_ADMIN:
             require_administrator(state, call, "release a job that an administrator holds")
+        if job.spec.priority and is_administrator(state, call):
+            job.spec = replace(job.spec, priority=0)
         _set_hold(state, job, None)
 
     return selection.apply(state, call, request.filter, release_one)

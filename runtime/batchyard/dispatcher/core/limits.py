@@ -1,23 +1,18 @@
 """Holds jobs to the limits of their associations and QOS."""
 
-from collections import Counter
-from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import fit, lifecycle, partition_access
+from batchyard.dispatcher.core import lifecycle, partition_access
 from batchyard.dispatcher.core.ledger import wording
 from batchyard.dispatcher.core.ledger.book import Bucket
-from batchyard.dispatcher.core.ledger.rules import SHARED, TIMED, Kind, Rule, Scope
+from batchyard.dispatcher.core.ledger.rules import SHARED, Kind, Rule
 from batchyard.dispatcher.core.ledger.tally import Holding
 from batchyard.dispatcher.core.partition_access import Finding
 from batchyard.dispatcher.core.state import State
-from batchyard.model import indexes
-from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.model.job import Job, JobSpec, JobState, Reason
+from batchyard.model.job import Job, JobState, Reason
 from batchyard.model.manifest import Partition
-from batchyard.model.process import Identity
-from batchyard.model.resources import Share, Totals, total
+from batchyard.model.resources import Share, total
 
 _SWEEP_SECONDS = 5
 _MAX_BUCKETS = 10_000
@@ -33,7 +28,7 @@ def as_seen(state: State, job: Job, partition: Partition) -> Partition:
     return replace(partition, **bounds) if bounds else partition
 
 
-def _unentitled(bucket: Bucket) -> Finding | None:
+def unentitled(bucket: Bucket) -> Finding | None:
     (user, account, qos, _), terms, own = bucket.key, bucket.terms, bucket.association
     if terms.enforcement.associations and not (own.id and account.lower() in ("", own.account)):
         return Reason.INVALID_ACCOUNT, f"user {user} is in no account" + f" named {account}" * bool(account)
@@ -45,7 +40,7 @@ def _unentitled(bucket: Bucket) -> Finding | None:
     return None
 
 
-def _broken_alone(bucket: Bucket, holding: Holding) -> Rule | None:
+def broken_alone(bucket: Bucket, holding: Holding) -> Rule | None:
     safe, factor = bucket.terms.enforcement.safe, bucket.qos.usage_factor
     for rule in bucket.rules:
         need = rule.need(holding, factor)
@@ -59,13 +54,13 @@ def _broken_alone(bucket: Bucket, holding: Holding) -> Rule | None:
 
 def _finding(state: State, job: Job, partition: str) -> Finding | None:
     bucket, spec = _bucket(state, job, partition), job.spec
-    found = _unentitled(bucket) or partition_access.obstacle(
+    found = unentitled(bucket) or partition_access.obstacle(
         state, job.owner, bucket, spec.resources, job.requested
     )
     if found or not bucket.rules:
         return found
     holding = state.ledger.holding(spec, partition, job.requested, [])
-    rule = _broken_alone(bucket, holding)
+    rule = broken_alone(bucket, holding)
     return rule and (rule.reason, wording.alone(rule, holding, bucket.qos.usage_factor))
 
 
@@ -103,8 +98,8 @@ def _shut(
 def _broken_on(
     state: State, job: Job, bucket: Bucket, holding: Holding, shares: tuple[Share, ...]
 ) -> Rule | None:
-    """A job may be offered more than it asked for, as with --exclusive, and more on one node than on another."""
-    if rule := _broken_alone(bucket, holding):
+    """A job may be offered more than it asked for, as with --exclusive, and more on one node than another."""
+    if rule := broken_alone(bucket, holding):
         return rule
     for rule in bucket.rules:
         for share in shares if rule.kind is Kind.SIZE_ON_NODE else ():
@@ -122,11 +117,12 @@ def would_refuse(
 
 
 def gate(state: State, job: Job, partition: Partition, shares: tuple[Share, ...] | None) -> Reason | None:
-    """What other jobs' starts can close. A job that is given a reason is reviewed again when there is room."""
+    """What other jobs' starts can close. A job that is refused is reviewed again when there is room."""
     bucket = _bucket(state, job, partition.name)
     shut = _shut(state, job, bucket, shares) if bucket.rules else None
     if shut is None:
         return None
+    state.ledger.note(job)
     place = (-job.priority, job.family, job.id)
     state.ledger.lines.join(place, state.ledger.line_key(job, partition.name), *shut)
     return shut[0].reason
@@ -148,78 +144,6 @@ def explain(state: State, job: Job) -> str:
     if rule.kind not in SHARED or not need:
         return wording.offered_too_much(rule)
     return wording.crowded(rule, rule.most - state.ledger.room(rule), need)
-
-
-def _violation(rule: Rule, clause: str) -> RequestError:
-    return RequestError(ErrorCode.LIMIT_VIOLATED, f"{clause}\n{rule.reason}")
-
-
-def admit(
-    state: State, owner: Identity, spec: JobSpec, partitions: list[Partition], *, timed: bool
-) -> JobSpec:
-    """Refuses a complete spec, or fits it to its limits. `timed` says that the user gave its time limit."""
-    bucket = state.ledger.bucket(owner.user, spec, spec.partition)
-    if finding := _unentitled(bucket):
-        by_account = finding[0] is Reason.INVALID_ACCOUNT
-        raise RequestError(ErrorCode.INVALID_ACCOUNT if by_account else ErrorCode.INVALID_QOS, finding[1])
-    partition_access.check_user(state, owner, partitions)
-    first = partitions[0]
-    if first.max_memory_per_cpu or first.max_memory_per_node or first.min_nodes:
-        spec = _fitted(state, spec, bucket, partitions)
-    if not bucket.rules:
-        return spec
-    least = fit.requested(state, spec)
-    if not timed:
-        spec = replace(spec, time_limit=_default_minutes(state, bucket, spec, least))
-    if any("DenyOnLimit" in qos.flags for qos in bucket.qualities):
-        holding = state.ledger.holding(spec, spec.partition, least, [])
-        if rule := _broken_alone(bucket, holding):
-            raise _violation(rule, wording.alone(rule, holding, bucket.qos.usage_factor))
-    return spec
-
-
-def _fitted(state: State, spec: JobSpec, bucket: Bucket, partitions: list[Partition]) -> JobSpec:
-    first, asked = partitions[0], spec.resources
-    if len(partitions) == 1 and "min_nodes" not in bucket.bounds:
-        spec = replace(
-            spec, resources=partition_access.with_least_nodes(first, asked, fit.requested(state, spec))
-        )
-    asked = partition_access.with_cpus_for_memory(first, spec.resources, fit.requested(state, spec))
-    spec = replace(spec, resources=asked)
-    fit.check_fit(state, first, asked, held=spec.hold or len(partitions) > 1)
-    partition_access.check_memory(state, partitions, asked, fit.requested(state, spec))
-    return spec
-
-
-def _default_minutes(state: State, bucket: Bucket, spec: JobSpec, least: Totals) -> int:
-    """The partition's default, or else the longest that the limits allow."""
-    minute = state.ledger.holding(replace(spec, time_limit=1), spec.partition, least, [])
-    partition, safe = state.partitions[spec.partition], bucket.terms.enforcement.safe
-    lifted = "max_time" in bucket.bounds and partition.default_time is None
-    longest = [
-        max(1, int(rule.most / need))
-        for rule in bucket.rules
-        if rule.kind in TIMED
-        and (safe or rule.kind is not Kind.BUDGET)
-        and (need := rule.need(minute, bucket.qos.usage_factor))
-    ]
-    if spec.time_limit and not (lifted and longest):
-        longest.append(spec.time_limit)
-    return min(longest, default=0)
-
-
-def check_submitted(state: State, user: str, specs: Iterable[JobSpec], moved: Job | None = None) -> None:
-    """For new jobs or, with `moved`, for that one's new spec."""
-    added: Counter[Scope] = Counter()
-    already = _bucket(state, moved, moved.spec.partition).scopes if moved else ()
-    for spec in specs:
-        bucket = state.ledger.bucket(user, spec, spec.partition)
-        if bucket.scopes:
-            tasks = moved.task_count if moved else indexes.count(spec.array.indexes) if spec.array else 1
-            added.update({scope: tasks for scope in bucket.scopes if scope not in already})
-        for rule in bucket.rules:
-            if rule.kind is Kind.SUBMITTED and added[rule.scope] > max(0, room := state.ledger.room(rule)):
-                raise _violation(rule, wording.crowded(rule, rule.most - room, added[rule.scope]))
 
 
 def tick(state: State) -> None:

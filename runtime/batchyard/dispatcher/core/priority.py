@@ -77,6 +77,10 @@ def _partitions(state: State, job: Job) -> list[Partition]:
     return [state.partitions[name] for name in (job.spec.partition,) if name in state.partitions]
 
 
+def _best(state: State, job: Job) -> int:
+    return max((of(state, job, partition) for partition in _partitions(state, job)), default=job.priority)
+
+
 def settings_changed(state: State) -> None:
     """After any change to the manifest, the accounts, the QOS or their usage."""
     spec, scales = state.manifest.spec, state.scales
@@ -146,9 +150,8 @@ def _refresh(state: State) -> Iterator[None]:
     for step in _steps(list(state.queue)):
         for id in step:
             job = state.queue.get(id)
-            if job and job.state is JobState.PENDING and not job.hold:
-                if max((of(state, job, each) for each in _partitions(state, job)), default=0) != job.priority:
-                    state.to_review[id] = None
+            if job and job.state is JobState.PENDING and not job.hold and _best(state, job) != job.priority:
+                state.to_review[id] = None
         if len(step) == _JOBS_IN_A_STEP:
             yield
 
@@ -196,7 +199,7 @@ def get_priorities(state: State, call: Asked, request: GetPriorities) -> Priorit
 
 
 def top(state: State, call: Asked, request: Top) -> Outcome:
-    """Ahead of the owner's other jobs in the same partition, account and QOS. The first named ends up first."""
+    """Ahead of the owner's other jobs of that partition, account and QOS, in the order given."""
     require_administrator(state, call, "move a job ahead; its owner may raise the others' nice values")
 
     def lift(job: Job) -> None:
@@ -207,7 +210,7 @@ def top(state: State, call: Asked, request: Top) -> Outcome:
             state.jobs[id] for id in state.ledger.bucket(job.owner.user, spec, spec.partition).jobs - {job.id}
         )
         best = max((other.priority for other in others if other.state is JobState.PENDING), default=0)
-        own = max((of(state, job, partition) for partition in _partitions(state, job)), default=best + 1)
+        own = _best(state, job)
         if own <= best:
             if spec.priority:
                 job.spec = replace(spec, priority=min(MAX_PRIORITY, best + 1))

@@ -2,14 +2,12 @@
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import dependencies, fit, lifecycle, mail, network
+from batchyard.dispatcher.core import dependencies, fit, lifecycle, limits, mail, network, priority
 from batchyard.dispatcher.core.state import State
 from batchyard.model import indexes
 from batchyard.model.job import Job, JobState, Reason
 from batchyard.model.resources import Resources, Share
 from batchyard.plugins.sched.interface import Candidate
-
-_TOP_PRIORITY = 4_294_901_760
 
 
 def advance(state: State) -> None:
@@ -43,14 +41,15 @@ def _review(state: State, job: Job) -> None:
     if unmet is Reason.DEPENDENCY_NEVER and spec.kill_on_invalid_dependency:
         lifecycle.stop(state, job, JobState.CANCELLED, Reason.DEPENDENCY)
         return
-    job.priority = 0 if job.hold else max(1, _TOP_PRIORITY - job.family - spec.nice)
     if job.hold or unmet:
         job.eligible = 0
     elif not 0 < job.eligible <= state.now or spec.begin > state.now:
         job.eligible = max(spec.begin, int(state.now))
+    partition = state.partitions.get(spec.partition)
+    job.priority = 0 if job.hold else priority.of(state, job, partition) if partition else 1
     job.reason = job.hold or unmet or _obstacle(state, job) or Reason.PRIORITY
     if job.reason is Reason.PRIORITY:
-        order = (job.family + spec.nice, job.family, job.array_tasks[0][0] if job.array_tasks else 0)
+        order = (-job.priority, job.family, job.array_tasks[0][0] if job.array_tasks else 0)
         state.scheduler.add(
             Candidate(job.id, order, spec.partition, _bounded(state, job), spec.time_limit or 0)
         )
@@ -59,7 +58,10 @@ def _review(state: State, job: Job) -> None:
 
 
 def _bounded(state: State, job: Job) -> Resources:
-    asked, most = job.spec.resources, state.partitions[job.spec.partition].max_nodes
+    asked, most = (
+        job.spec.resources,
+        limits.as_seen(state, job, state.partitions[job.spec.partition]).max_nodes,
+    )
     asked = network.without_lapsed_switches(state, job, asked)
     return replace(asked, max_nodes=min(most, asked.max_nodes or asked.min_nodes or most)) if most else asked
 
@@ -68,20 +70,22 @@ def _obstacle(state: State, job: Job) -> Reason | None:
     if job.spec.begin > state.now:
         state.timers.set(job.id, job.spec.begin)
         return Reason.BEGIN_TIME
-    return fit.obstacle(state, job.spec) or _gate(state, job)
+    partition = state.partitions.get(job.spec.partition)
+    limited = limits.obstacle(state, job, partition) if partition else None
+    return limited or fit.obstacle(state, job.spec) or _gate(state, job, None)
 
 
-def _gate(state: State, job: Job) -> Reason | None:
+def _gate(state: State, job: Job, shares: tuple[Share, ...] | None) -> Reason | None:
     """What another job's start can close at any moment, so that it is checked again at this one's."""
     family = state.families[job.family]
     if job.throttle and family.running >= job.throttle:
         family.throttled[job.id] = None
         return Reason.ARRAY_LIMIT
-    return None
+    return limits.gate(state, job, state.partitions[job.spec.partition], shares)
 
 
 def _start(state: State, job: Job, shares: tuple[Share, ...]) -> None:
-    if reason := _gate(state, job):
+    if reason := _gate(state, job, shares):
         _show(state, job, reason)
         state.scheduler.remove(job.id)
     elif not state.switch.can_start(job):

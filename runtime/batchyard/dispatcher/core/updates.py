@@ -4,7 +4,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import accounts, admission, dependencies, lifecycle, selection, site_policy
+from batchyard.dispatcher.core import (
+    accounts,
+    admission,
+    dependencies,
+    entitlement,
+    lifecycle,
+    selection,
+    site_policy,
+)
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.fit import requested
@@ -15,7 +23,7 @@ from batchyard.model.limits import MAX_NUMBER
 from batchyard.model.units import UNLIMITED
 from batchyard.transport.requests import Outcome, Update
 
-_ANY_TIME = ("name", "comment", "requeue", "mail_events", "mail_user", "nice")
+_ANY_TIME = ("name", "comment", "requeue", "mail_events", "mail_user", "nice", "priority")
 _WHILE_PENDING = ("account", "qos", "wckey", "partition", "begin", "dependency")
 _RESOURCES = ("excluded_nodes", "tasks", "cpus_per_task", "memory_per_node", "memory_per_cpu")
 
@@ -53,14 +61,18 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     change = replace(change, **{name: getattr(spec, name) for name in revised})
     if change.nice is not None and change.nice < min(0, job.spec.nice):
         require_administrator(state, call, "give a negative nice value")
+    if change.priority is not None:
+        require_administrator(state, call, "set a priority; its owner may raise a job's nice value")
     if change.throttle is not None and job.array_id is None:
         raise RequestError(ErrorCode.INVALID_ARRAY, f"job {job.ref} is not an array")
     admission.check_texts(spec)
     keep = None if pending else _nodes_to_keep(job, change)
     if pending:
         spec = admission.complete(state, spec, batch=job.batch)
-    if change.account is not None or change.wckey is not None:
+    if change.account is not None or change.wckey is not None or change.qos is not None:
         spec = accounts.with_defaults(state, job.owner.user, spec)
+    if pending:
+        spec = entitlement.admit_change(state, job, spec)
     if change.dependency:
         dependencies.check(state, change.dependency, call.history)
         dependencies.check_acyclic(state, job, change.dependency)
@@ -73,6 +85,8 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     state.enter(job)
     if change.throttle is not None:
         job.throttle = change.throttle
+    if pending and change.priority:
+        job.hold = None
     if pending:
         job.requested = requested(state, spec)
     if change.dependency:

@@ -196,7 +196,7 @@ class Ledger:
         old, spec = self._entries.get(job.id), job.spec
         if old and old.spec is spec and old.state is job.state and old.tasks is job.array_tasks:
             if old.state is JobState.PENDING:
-                if job.hold or job.dependency:
+                if not job.eligible:
                     self.lines.leave(job.id)
                 return
             if old.shares is job.allocation and job.active:

@@ -44,7 +44,8 @@ def alone(rule: Rule, holding: Holding, factor: float) -> str:
 
 def offered_too_much(rule: Rule) -> str:
     where = " on a node" * (rule.kind is Kind.SIZE_ON_NODE)
-    return f"the nodes that it can have would give it over {_amount(rule, rule.most)}{where}, the most that {_setter(rule)} allows"
+    most = f"{_amount(rule, rule.most)}{where}, the most that {_setter(rule)} allows"
+    return f"the nodes that it can have would give it over {most}"
 
 
 def crowded(rule: Rule, in_use: float, need: float) -> str:

@@ -1,0 +1,100 @@
+"""Refuses a submission that its account, QOS or user's groups rule out, and fits others to their limits."""
+
+from collections import Counter
+from collections.abc import Iterable
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from batchyard.dispatcher.core import fit, limits, partition_access
+from batchyard.dispatcher.core.ledger import wording
+from batchyard.dispatcher.core.ledger.book import Bucket
+from batchyard.dispatcher.core.ledger.rules import TIMED, Kind, Rule, Scope
+from batchyard.dispatcher.core.state import State
+from batchyard.model import indexes
+from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.job import Job, JobSpec, Reason
+from batchyard.model.manifest import Partition
+from batchyard.model.process import Identity
+from batchyard.model.resources import Totals
+
+_BEARING = attrgetter("account", "qos", "partition", "resources", "time_limit")
+
+
+def _violation(rule: Rule, clause: str) -> RequestError:
+    return RequestError(ErrorCode.LIMIT_VIOLATED, f"{clause}\n{rule.reason}")
+
+
+def admit(state: State, owner: Identity, spec: JobSpec, *, timed: bool) -> JobSpec:
+    """Refuses a complete spec, or fits it to its limits. `timed` says that the user gave its time limit."""
+    bucket = state.ledger.bucket(owner.user, spec, spec.partition)
+    if finding := limits.unentitled(bucket):
+        by_account = finding[0] is Reason.INVALID_ACCOUNT
+        raise RequestError(ErrorCode.INVALID_ACCOUNT if by_account else ErrorCode.INVALID_QOS, finding[1])
+    partitions = [state.partitions[spec.partition]]
+    partition_access.check_user(state, owner, partitions)
+    first = partitions[0]
+    if first.max_memory_per_cpu or first.max_memory_per_node or first.min_nodes:
+        spec = _fitted(state, spec, bucket, partitions)
+    if not bucket.rules:
+        return spec
+    least = fit.requested(state, spec)
+    if not timed:
+        spec = replace(spec, time_limit=_default_minutes(state, bucket, spec, least))
+    if any("DenyOnLimit" in qos.flags for qos in bucket.qualities):
+        holding = state.ledger.holding(spec, spec.partition, least, [])
+        if rule := limits.broken_alone(bucket, holding):
+            raise _violation(rule, wording.alone(rule, holding, bucket.qos.usage_factor))
+    return spec
+
+
+def admit_change(state: State, job: Job, spec: JobSpec) -> JobSpec:
+    if _BEARING(spec) == _BEARING(job.spec):
+        return spec
+    spec = admit(state, job.owner, spec, timed=True)
+    check_submitted(state, job.owner.user, [spec], job)
+    return spec
+
+
+def _fitted(state: State, spec: JobSpec, bucket: Bucket, partitions: list[Partition]) -> JobSpec:
+    first, asked = partitions[0], spec.resources
+    if len(partitions) == 1 and "min_nodes" not in bucket.bounds:
+        spec = replace(
+            spec, resources=partition_access.with_least_nodes(first, asked, fit.requested(state, spec))
+        )
+    asked = partition_access.with_cpus_for_memory(first, spec.resources, fit.requested(state, spec))
+    spec = replace(spec, resources=asked)
+    fit.check_fit(state, first, asked, held=spec.hold or len(partitions) > 1)
+    partition_access.check_memory(state, partitions, asked, fit.requested(state, spec))
+    return spec
+
+
+def _default_minutes(state: State, bucket: Bucket, spec: JobSpec, least: Totals) -> int:
+    """The partition's default, or else the longest that the limits allow."""
+    minute = state.ledger.holding(replace(spec, time_limit=1), spec.partition, least, [])
+    partition, safe = state.partitions[spec.partition], bucket.terms.enforcement.safe
+    lifted = "max_time" in bucket.bounds and partition.default_time is None
+    longest = [
+        max(1, int(rule.most / need))
+        for rule in bucket.rules
+        if rule.kind in TIMED
+        and (safe or rule.kind is not Kind.BUDGET)
+        and (need := rule.need(minute, bucket.qos.usage_factor))
+    ]
+    if spec.time_limit and not (lifted and longest):
+        longest.append(spec.time_limit)
+    return min(longest, default=0)
+
+
+def check_submitted(state: State, user: str, specs: Iterable[JobSpec], moved: Job | None = None) -> None:
+    """For new jobs or, with `moved`, for that one's new spec."""
+    added: Counter[Scope] = Counter()
+    already = state.ledger.bucket(user, moved.spec, moved.spec.partition).scopes if moved else ()
+    for spec in specs:
+        bucket = state.ledger.bucket(user, spec, spec.partition)
+        if bucket.scopes:
+            tasks = moved.task_count if moved else indexes.count(spec.array.indexes) if spec.array else 1
+            added.update({scope: tasks for scope in bucket.scopes if scope not in already})
+        for rule in bucket.rules:
+            if rule.kind is Kind.SUBMITTED and added[rule.scope] > max(0, room := state.ledger.room(rule)):
+                raise _violation(rule, wording.crowded(rule, rule.most - room, added[rule.scope]))
