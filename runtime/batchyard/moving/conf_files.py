@@ -18,7 +18,7 @@ MAX_INCLUDE_DEPTH = 16
 MAX_NAMES = 2_000_000
 """In all host lists together."""
 
-_PAIR = re.compile(r'\s*([\w.]{1,64})\s*=\s*(?:"([^"]*)"(?!\S)|(\S*))', re.ASCII)
+_PAIR = re.compile(r'\s*([A-Za-z0-9_.]{1,64})\s*=\s*(?:"([^"]*)"(?!\S)|(\S*))')
 _COMMENT = re.compile(r"(?<!\\)#.*")
 _INCLUDE = re.compile(r"\s*include\s+([^=\s].*)", re.IGNORECASE)
 _SECRET = re.compile(r"(pass(?:word|wd|phrase)?\s*=).*", re.IGNORECASE)
@@ -169,6 +169,8 @@ class Conf:
     def _add(self, kind: str, pairs: list[tuple[str, str]], place: str) -> None:
         first = pairs[0][0].lower()
         kind = kind or (first if first in _RECORDS else "")
+        if kind == first and not pairs[0][1]:
+            raise ConfError(f"{place}: {pairs[0][0]} is empty")
         settings = {key.lower(): Setting(kind, key, value, place) for key, value in pairs}
         self._settings += settings.values()
         if kind:

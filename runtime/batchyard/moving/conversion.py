@@ -11,7 +11,7 @@ from batchyard.model.manifest_reader import ManifestError, read_manifest
 from batchyard.moving import values
 from batchyard.moving.conf_files import Conf, ConfError
 from batchyard.moving.inventory import inventory
-from batchyard.moving.leftovers import leftovers
+from batchyard.moving.leftovers import summaries, unused
 from batchyard.moving.nodes import Nodes, node_sets
 from batchyard.moving.partitions import partitions
 from batchyard.moving.power import power
@@ -50,6 +50,11 @@ def _yaml(document: object) -> str:
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=110)
 
 
+def _place(note: str) -> tuple[str, int]:
+    file, line, _ = f"{note}::".split(":", 2)
+    return file, int(line) if line.isdecimal() else 0
+
+
 def convert(path: Path) -> Conversion:
     """Raises ConfError or OSError."""
     conf = Conf(path)
@@ -77,5 +82,5 @@ def convert(path: Path) -> Conversion:
     except ManifestError as error:
         raise ConfError(f"{path.name} gives no valid manifest: {error}") from None
     hosts = _INVENTORY_HEAD + _yaml(inventory(conf, nodes.all)).replace(": null\n", ":\n")
-    notes = [*conf.notes, *leftovers(conf)]
+    notes = [*sorted([*conf.notes, *unused(conf)], key=_place), *summaries(conf)]
     return Conversion(manifest, text, hosts, conf.cluster.get("FirstJobId", values.count) or 1, notes)

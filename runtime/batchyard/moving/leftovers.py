@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from batchyard.moving.conf_files import Conf
+from batchyard.moving.conf_files import Conf, Setting
 
 _NEEDLESS = set(
     """
@@ -45,18 +45,21 @@ _ADVICE = {
 }
 
 
-def leftovers(conf: Conf) -> Iterator[str]:
-    needless, obsolete = {}, {}
+def _is_needless(setting: Setting) -> bool:
+    key, value = setting.key.lower(), setting.value.lower()
+    return key in _NEEDLESS or value.rpartition("/")[2] == "none" or _AS_HERE.get(key) == value
+
+
+def unused(conf: Conf) -> Iterator[str]:
     for each in conf.unasked():
-        key, value = each.key.lower(), each.value.lower()
-        if key in _OBSOLETE:
-            obsolete[key] = each.key
-        elif key in _NEEDLESS or value.rpartition("/")[2] == "none" or _AS_HERE.get(key) == value:
-            needless[key] = each.key
-        else:
+        if (key := each.key.lower()) not in _OBSOLETE and not _is_needless(each):
             advice = f"; {_ADVICE[key]}" if key in _ADVICE else ""
             yield f"{each.place}: {each.key}: not carried over{advice}"
-    if obsolete:
-        yield f"Skipped, being obsolete or a vendor's: {', '.join(obsolete.values())}"
-    if needless:
-        yield f"Not needed: {', '.join(needless.values())}"
+
+
+def summaries(conf: Conf) -> Iterator[str]:
+    rest = conf.unasked()
+    if obsolete := [each.key for each in rest if each.key.lower() in _OBSOLETE]:
+        yield f"Skipped, being obsolete or a vendor's: {', '.join(obsolete)}"
+    if needless := [each.key for each in rest if _is_needless(each) and each.key not in obsolete]:
+        yield f"Not needed: {', '.join(dict.fromkeys(needless))}"

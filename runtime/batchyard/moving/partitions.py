@@ -35,7 +35,7 @@ def partitions(conf: Conf, nodes: Nodes) -> dict[str, tuple[Settings, dict[str, 
     default = None
     for line in conf.with_defaults("PartitionName"):
         name = line.get("PartitionName", values.name) or ""
-        if name in found or not name:
+        if name in found:
             line.note("PartitionName", "left out, since an earlier line has this name")
             continue
         found[name] = line, _fields(line)

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from batchyard.dispatcher.core.ledger.meter import Decay
 from batchyard.model.policy import Priority
 from batchyard.model.qos import WALL, Consumption, Qos
 from batchyard.moving.slurmdbd import Slurmdbd
@@ -44,7 +45,8 @@ def _seconds(table: str, priority: Priority, lasting: set[int], now: int) -> sa.
         sa.cast(sa.column(name), sa.BigInteger)
         for name in ("time_start", "time_end", "time_suspended", "state", "id_qos")
     )
-    since, half_life = priority.period_start(now), priority.half_life_seconds
+    since = 0 if priority.usage_reset_period == "none" else int(Decay(priority).last_reset(now))
+    half_life = priority.half_life_seconds
     # While a job is suspended, `paused` is when its clock stopped.
     last = sa.case((ended > 0, ended), (state == _RUNNING, now), (state == _SUSPENDED, paused), else_=began)
     part = sa.case((state == _SUSPENDED, 1), else_=sa.func.greatest(0, 1 - paused * 1.0e0 / (last - began)))

@@ -51,7 +51,14 @@ class _Run:
     job: Job
     started: int
     length: int
-    due: int
+    left: int
+    """Seconds, when it last started, stopped or went on."""
+    due: int | None = None
+    """None while it is suspended."""
+
+    def pause(self, now: int) -> None:
+        if self.due is not None:
+            self.left, self.due = self.due - now, None
 
 
 def replay(trace: Trace, manifest: BatchCluster) -> Schedule:
@@ -168,15 +175,22 @@ class _Replay:
             if run := self._running.pop(order.job, None):
                 self._end_script(run.job, "stopped")
                 if order.why is JobState.TIMEOUT:
-                    self._record(run, run.length - (run.due - self._now))
+                    run.pause(self._now)
+                    self._record(run, run.length - run.left)
             for node in send.nodes:
                 self._say(node, orders.JobEnded(order.job, order.attempt))
 
     def _start(self, job: Job) -> None:
-        traced = self._queued[job.id]
-        length = min(traced.run, traced.limit or 60 * (job.spec.time_limit or 0) or traced.run)
-        self._running[job.id] = _Run(job, self._now, length, self._now + length)
-        heapq.heappush(self._ends, (self._now + length, job.id))
+        """The order is repeated to suspend the job, and to resume it."""
+        if not (run := self._running.get(job.id)):
+            traced = self._queued[job.id]
+            length = min(traced.run, traced.limit or 60 * (job.spec.time_limit or 0) or traced.run)
+            run = self._running[job.id] = _Run(job, self._now, length, length)
+        if job.state is JobState.SUSPENDED:
+            run.pause(self._now)
+        elif run.due is None:
+            run.due = self._now + run.left
+            heapq.heappush(self._ends, (run.due, job.id))
 
     def _finish(self, id: int) -> None:
         """All of its nodes are free at once, before anything is scheduled."""
