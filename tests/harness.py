@@ -269,13 +269,15 @@ def _words(command):
 
 
 @contextmanager
-def slurm_rig(settings=""):
+def slurm_rig(settings="", nodes=4):
     """A real Slurm of the same shape. `prefix` goes before a command, and `pid` is above its processes."""
     rig = REPOSITORY / "tests/rigs/slurm-rig"
     with tempfile.TemporaryDirectory(prefix="slurm-", ignore_cleanup_errors=True) as folder:
         try:
             subprocess.run(
-                [rig, "up", folder], check=True, env={"SLURM_RIG_CONF": settings} | dict(os.environ)
+                [rig, "up", folder, str(nodes)],
+                check=True,
+                env={"SLURM_RIG_CONF": settings} | dict(os.environ),
             )
             yield SimpleNamespace(prefix=[rig, "exec", folder], pid=int(Path(folder, "rig.pid").read_text()))
         finally:
