@@ -2,8 +2,8 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 VENV ?= .venv
 # Most tests wait rather than compute, so there are more workers than cores.
-WORKERS ?= 6
-PYTEST = $(VENV)/bin/python -m pytest -n $(WORKERS) --maxschedchunk 2 $(PYTEST_ARGS)
+WORKERS ?= 4
+PYTEST = $(VENV)/bin/python -m pytest -n $(WORKERS) --dist loadgroup $(PYTEST_ARGS)
 # Each of these has a target of its own, under test-system.
 SYSTEM_MARKERS = slurm or postgres or mariadb or kubernetes or molecule
 INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt

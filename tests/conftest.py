@@ -12,6 +12,14 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{name}: needs root and the real thing; in `make test-system`")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs all the tests that share a module's fixture, or each worker would make its own."""
+    for item in items:
+        if any(found[-1].scope == "module" for found in item._fixtureinfo.name2fixturedefs.values()):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def shared_cluster():
     with ExitStack() as stack:
@@ -48,6 +56,7 @@ def pytest_runtest_makereport(item):
     if report.skipped:
         report.outcome = "failed"
         report.longrepr = f"no test may be skipped or expected to fail: {report.longrepr}"
+        vars(report).pop("wasxfail", None)  # with which pytest would not count the failure
     if report.failed and (cluster := getattr(item, "funcargs", None) and item.funcargs.get("shared_cluster")):
         report.sections.append(("the cluster's logs", cluster.logs()))
     return report

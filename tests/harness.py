@@ -49,12 +49,13 @@ ALICE, BOB = 61001, 61002
 PATIENCE = 90
 
 
-def eventually(condition, timeout=60, interval=0.05):
-    """Polls until the condition returns something true, and returns that."""
-    deadline = time.monotonic() + timeout
+def eventually(condition, timeout=60, interval=None):
+    """Polls until the condition returns something true, and returns that. By default it slows as it waits."""
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"still {result!r} after {timeout} s"
-        time.sleep(interval)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"still {result!r} after {timeout} s"
+        time.sleep(interval or min(0.05 + waited / 10, 0.25))
     return result
 
 
