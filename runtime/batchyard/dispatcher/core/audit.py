@@ -62,7 +62,7 @@ class Auditor:
 
     def run(self, handler: Callable[[State, Asked, Any], object], call: Asked, *, once: bool) -> object:
         state, request = self._state, call.request
-        if _is_routine(request):
+        if _is_routine(request) or (state.quiescing and isinstance(request, requests.Quiesce)):
             return handler(state, call, request)
         self.note_nodes()
         manifest, earlier, saved = state.manifest, state.changes.jobs, dict[int, Job]()
@@ -70,7 +70,7 @@ class Auditor:
         try:
             reply = handler(state, call, request)
         except Wait:
-            if saved:
+            if saved or isinstance(request, _STOPPING):
                 self._record(call, saved, once=False)
             raise
         except Refer as referral:
