@@ -22,12 +22,19 @@ def default_folder() -> str:
 
 
 def find_folder() -> str:
-    """The first cluster whose commands are on PATH, else the default one."""
+    """The first cluster whose commands are on PATH, else the default one, else that of a link to `sbatch`."""
     for entry in os.get_exec_path():
         folder, name = os.path.split(entry.rstrip("/"))
         if name == COMMANDS and os.path.isabs(folder) and is_cluster_folder(folder):
             return folder
-    return default_folder()
+    default = default_folder()
+    if not is_cluster_folder(default):
+        # In a pod, `kubectl exec` has only such links on its PATH.
+        for link in (os.path.join(entry, "sbatch") for entry in os.get_exec_path() if os.path.isabs(entry)):
+            folder = os.path.dirname(os.path.dirname(os.readlink(link))) if os.path.islink(link) else ""
+            if os.path.isabs(folder) and is_cluster_folder(folder):
+                return folder
+    return default
 
 
 def is_cluster_folder(folder: str) -> bool:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from batchyard.dispatcher.core import events
 from batchyard.dispatcher.core.machine import Core
@@ -21,6 +22,7 @@ from batchyard.model.node import Address
 from batchyard.model.process import Identity
 from batchyard.model.resources import Resources
 from batchyard.model.step import BATCH_STEP
+from batchyard.model.submit_policy import SubmitPolicy
 from batchyard.model.usage import ROOT
 from batchyard.plugins import registry
 from batchyard.plugins.sched.interface import Scheduler
@@ -62,7 +64,8 @@ class _Run:
 
 
 def replay(trace: Trace, manifest: BatchCluster) -> Schedule:
-    return _Replay(trace, manifest).run()
+    # A trace has its jobs as the site's policy left them.
+    return _Replay(trace, replace(manifest, spec=replace(manifest.spec, submit_policy=SubmitPolicy()))).run()
 
 
 def _roster(trace: Trace) -> Roster:
