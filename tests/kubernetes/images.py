@@ -39,7 +39,15 @@ def _cached(name, make):
 def _base_root(path):
     slim = [f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "man", "locale", "info")]
     packages = "python3-pip,libstdc++6,openssh-server,sssd-ldap,libnss-sss,libpam-sss,slapd"
-    _run("mmdebstrap", "--variant=essential", f"--include={packages}", *slim, "bookworm", path)
+    _run(
+        "mmdebstrap",
+        "--variant=essential",
+        "--dpkgopt=force-unsafe-io",
+        f"--include={packages}",
+        *slim,
+        "bookworm",
+        path,
+    )
 
 
 def _wheels(path):
@@ -66,14 +74,13 @@ def build_batchyard(work):
         " --build-arg 'PIP_OPTIONS=--no-index --find-links /wheels'"
     )
     settings = {
-        "IMAGE": IMAGE,
+        "IMAGE": f"docker-archive:{work}/batchyard.tar:{IMAGE}",
         "BASE": "localhost/base:test",
         "BUILDER": " ".join(buildah),
         "IMAGE_ARGS": options,
     }
     # Its own mount namespace, so that nothing stays mounted.
     _run("unshare", "--mount", "make", "image", env=os.environ | settings, cwd=REPOSITORY)
-    _run(*buildah, "push", IMAGE, f"docker-archive:{work}/batchyard.tar:{IMAGE}")
     shutil.rmtree(work / "buildah")
     return work / "batchyard.tar"
 

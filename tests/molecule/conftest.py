@@ -28,9 +28,3 @@ def pytest_runtest_makereport(item):
     if report.failed and (hosts := getattr(item, "funcargs", {}).get("hosts")):
         report.sections.append(("the daemons' logs", hosts.journals()))
     return report
-
-
-def pytest_terminal_summary(terminalreporter):
-    for report in terminalreporter.getreports("passed"):
-        for _, timing in report.user_properties:
-            terminalreporter.write_line(timing)

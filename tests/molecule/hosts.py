@@ -101,10 +101,9 @@ class Control:
         self.inventory = self.folder / "hosts.yml"
         self.inventory.write_text(yaml.safe_dump(inventory))
 
-    def molecule(self, action):
-        """Returns its output and its seconds."""
-        began = time.monotonic()
-        return self.run("molecule", action, "--scenario-name", self.scenario), time.monotonic() - began
+    def molecule(self):
+        """Converges, checks that a rerun changes nothing, and verifies. Returns the verbose output."""
+        return self.run("env", "ANSIBLE_VERBOSITY=1", "molecule", "test", "--scenario-name", self.scenario)
 
     def play(self, name, *options, fails=False, **variables):
         playbook = name if isinstance(name, Path) else f"batchyard.cluster.{name}"
@@ -122,9 +121,9 @@ class Hosts(Control):
             if not wheel.name.startswith("batchyard-"):
                 (self.wheel.parent / wheel.name).write_bytes(wheel.read_bytes())
 
-    def boot(self, count, *options):
+    def boot(self, count, *options, code_cache=True):
         self.count = count
-        if not os.environ.get("TIME_ANSIBLE"):
+        if code_cache:
             (CACHE / "code").mkdir(exist_ok=True)
             options += (
                 f"--bind={CACHE}/code:/var/cache/python-code",

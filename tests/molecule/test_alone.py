@@ -41,7 +41,7 @@ def hosts(start):
 
 
 def test_the_two_converge_are_idempotent_and_verify(hosts):
-    hosts.molecule("test")
+    hosts.molecule()
 
 
 def test_they_work_on_slurms_data_and_leave_its_commands_alone(hosts):

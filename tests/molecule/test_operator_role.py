@@ -12,6 +12,6 @@ def test_the_chart_converges_is_idempotent_verifies_and_follows_its_values(start
     control.up("--no-node")
     assert "changed=1" in control.play("operator", "--check")
     assert control.run("helm", "list", "--all-namespaces", "--short") == ""
-    control.molecule("test")
+    control.molecule()
     control.play("operator", operator_image="registry.example/batchyard:2")
     assert "batchyard:2" in control.run("kubectl", "get", "deployments", "--all-namespaces", "-o", "wide")

@@ -93,14 +93,9 @@ def test_a_bad_manifest_or_check_mode_changes_no_host(hosts):
         )
 
 
-def test_the_site_converges_is_idempotent_and_verifies(hosts, record_property):
-    hosts.environment["ANSIBLE_VERBOSITY"] = "1"
-    hosts.log, install = hosts.molecule("converge")
-    del hosts.environment["ANSIBLE_VERBOSITY"]
+def test_the_site_converges_is_idempotent_and_verifies(hosts):
+    hosts.log = hosts.molecule()
     assert "A job ran on host[2-3]." in hosts.log
-    _, rerun = hosts.molecule("idempotence")
-    record_property("timing", f"three hosts: installed in {install:.0f} s, rerun unchanged in {rerun:.0f} s")
-    hosts.molecule("verify")
     assert "changed=0" in hosts.play("site", "--check", "--limit=host1")
 
 
@@ -271,10 +266,16 @@ def test_a_job_survives_a_restart_an_upgrade_a_rotation_and_a_dispatcher_reboot(
     assert job.finish() == ["COMPLETED"]
 
 
-def test_limit_to_one_host_keeps_the_other_nodes_and_drops_the_old_release(hosts):
+def test_limit_to_one_host_keeps_the_other_nodes_drops_the_old_release_and_mends_units(hosts):
     before = hosts.sh(1, "sinfo -hN -o '%N %c %m'")
     hosts.variables["manifest_file"] = manifest(hosts, timeouts={"node": 12})
+    unit = hosts.sh(3, "systemctl cat batchyard-containers")
+    hosts.sh(3, "echo Alias=x.service >>/etc/systemd/system/batchyard-containers.service")
+    hosts.sh(3, "systemctl daemon-reload; systemctl disable batchyard-gateway")
     output = hosts.play("site", "--limit=host3")
+    assert hosts.sh(3, "systemctl is-enabled batchyard-gateway; systemctl cat batchyard-containers") == (
+        f"enabled\n{unit}"
+    )
     assert re.findall(r"^(host\d) +: ok", output, re.MULTILINE) == ["host3"]
     assert "A job ran on host3." in output
     assert hosts.sh(1, "sinfo -hN -o '%N %c %m'") == before
