@@ -79,9 +79,9 @@ def directives(
 
 
 def _likely_cause(found: list[tuple[str, str]], stray: str) -> list[str]:
-    if stray[0] in "\u2010\u2011\u2012\u2013\u2014\u2212":
+    if stray.startswith(tuple("\u2010\u2011\u2012\u2013\u2014\u2212")):
         return ["A directive has a typographic dash where it needs - or --"]
-    if stray[0] == "=" or (found and found[-1][1] == "="):
+    if stray.startswith("=") or (found and found[-1][1] == "="):
         return ["A directive may have no blanks around its ="]
     return []
 
