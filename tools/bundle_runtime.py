@@ -18,7 +18,9 @@ _UNUSED = shutil.ignore_patterns(
 )
 # Pods cannot keep byte code, so it is made here, but not the 100 MB of it that they would never load.
 _SELDOM_IMPORTED = r"packages/(kubernetes|plotly|pygments/lexers|.*/tests)/"
-_OPERATORS_IMPORTS = "import kopf, kubernetes; kubernetes.config.load_config, kubernetes.client.Configuration"
+_IMPORTED_AT_START = (
+    "import alembic.command, kopf, kubernetes; kubernetes.config.load_config, kubernetes.client.Configuration"
+)
 # glibc opens it to end a thread, so nothing lists it.
 _OPENED_LATER = "libgcc_s.so.1"
 # Where the base has it. Another image's own may need a newer libc than this one.
@@ -63,7 +65,7 @@ def bundle(folder: Path, pip_options: list[str]) -> None:
         folder, [Path(sys.executable), *(folder / "lib").glob("*/**/*.so"), *Path(packages).rglob("*.so*")]
     )
     output(python, "-Im", "compileall", "-qq", "-j0", "-x", _SELDOM_IMPORTED, folder)
-    output(python, "-Ic", _OPERATORS_IMPORTS)
+    output(python, "-Ic", _IMPORTED_AT_START)
     command = folder / "bin/batchyard"
     command.write_text(f'#!/bin/sh\nexec {python} -I -m batchyard "$@"\n')
     command.chmod(0o755)

@@ -1,5 +1,6 @@
 """The `batchyard` command. Everything is imported late, since `batchyard sbatch` should start fast."""
 
+import gc
 import os
 import sys
 
@@ -10,6 +11,7 @@ _OFFLINE = {"sacct": "reports.sacct", "sacctmgr": "accounting.sacctmgr", "srepor
 
 
 def main() -> int:
+    gc.set_threshold(50_000)  # imports make many objects, and next to no garbage
     name = sys.argv[1] if len(sys.argv) > 1 else ""
     if name in _OFFLINE and (url := os.environ.get("BATCHYARD_DATABASE")):
         from importlib import import_module

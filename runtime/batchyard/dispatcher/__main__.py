@@ -1,5 +1,10 @@
 """Starts a dispatcher: it stands by until it has the term, and serves until it loses it."""
 
+# ruff: noqa: E402
+import gc
+
+gc.set_threshold(50_000)  # collecting during the imports would add a fifth to a restart
+
 import argparse
 import asyncio
 import contextlib

@@ -85,8 +85,17 @@ def transaction(engine: sa.Engine, *, write: bool = False) -> Iterator[sa.Connec
 
 def migrate(engine: sa.Engine) -> None:
     """All the way or not at all."""
+    scripts = Path(__file__).with_name("migrations")
+    newest = max(scripts.glob("versions/v*.py")).name[1:].partition("_")[0]
     with transaction(engine, write=True) as connection:
-        upgrade(connection, Path(__file__).with_name("migrations"))
+        if _revisions(connection) != [newest]:  # so that a restart need not import Alembic
+            upgrade(connection, scripts)
+
+
+def _revisions(connection: sa.Connection) -> list[str]:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return []
+    return list(connection.scalars(sa.text("SELECT version_num FROM alembic_version")))
 
 
 def upgrade(connection: sa.Connection, scripts: Path) -> None:
