@@ -54,6 +54,7 @@ class JobRecord(Record, frozen=True):
     task_epilog: str = ""
     pausable: bool = False
     """False where a release whose shepherds know no Pause began the job."""
+    switch_path: str = ""
 
 
 class Claim(Record, frozen=True):

@@ -177,4 +177,5 @@ class Settings:
             containers.task_prolog,
             containers.task_epilog,
             pausable=True,
+            switch_path=self.configure.switch_path,
         )

@@ -65,7 +65,10 @@ def job_environment(job: Job, cluster: str) -> dict[str, str]:
         ("SLURM_JOB_QOS", spec.qos or None),
         ("SLURM_NTASKS_PER_NODE", asked.tasks_per_node),
         ("SLURM_CPUS_PER_TASK", asked.cpus_per_task),
-        ("SLURM_GPUS_PER_TASK", asked.gpus_per_task),
+        (
+            "SLURM_GPUS_PER_TASK",
+            asked.gpus_per_task and f"{asked.gpu_type}:{asked.gpus_per_task}".lstrip(":"),
+        ),
         ("SLURM_MEM_PER_NODE", asked.memory_per_node),
         ("SLURM_MEM_PER_CPU", asked.memory_per_cpu),
         ("SLURM_OVERCOMMIT", 1 if asked.overcommit else None),
@@ -106,12 +109,12 @@ def _commas(numbers: Sequence[int]) -> str:
     return ",".join(map(str, numbers))
 
 
-def node_environment(job: Job, node: str) -> dict[str, str]:
+def node_environment(job: Job, node: str, switch_path: str = "") -> dict[str, str]:
     """What every process started on a node gets."""
     return {
         "SLURMD_NODENAME": node,
-        "SLURM_TOPOLOGY_ADDR": node,
-        "SLURM_TOPOLOGY_ADDR_PATTERN": "node",
+        "SLURM_TOPOLOGY_ADDR": switch_path + node,
+        "SLURM_TOPOLOGY_ADDR_PATTERN": "switch." * switch_path.count(".") + "node",
         "SLURM_JOB_UID": str(job.owner.uid),
         "SLURM_JOB_GID": str(job.owner.gid),
         "SLURM_JOB_USER": job.owner.user,
@@ -152,7 +155,6 @@ def step_environment(step: Step, node_index: int) -> dict[str, str]:
         ),
         (("SLURM_CPUS_PER_TASK",), asked.cpus_per_task),
         (("SLURM_DISTRIBUTION",), step.spec.distribution),
-        (("SLURM_STEP_GPUS",), _commas(share.gpus) or None),
         (("SLURM_GPUS_ON_NODE",), len(share.gpus) or None),
     ):
         if value is not None:
@@ -164,11 +166,11 @@ def task_environment(rank: int, local_rank: int) -> dict[str, str]:
     return {"SLURM_PROCID": str(rank), "SLURM_LOCALID": str(local_rank)}
 
 
-def visible_gpus(gpus: Sequence[int], per_task: int | None, local_rank: int) -> dict[str, str]:
-    """For a node that has GPUs. A task sees all of its step's, unless each asked for its own."""
-    if per_task and len(gpus) > per_task:
-        gpus = [gpus[(local_rank * per_task + offset) % len(gpus)] for offset in range(per_task)]
-    return {"CUDA_VISIBLE_DEVICES": _commas(gpus)}
+def gpu_environment(visible: Sequence[int], of_step: Sequence[int]) -> dict[str, str]:
+    """For a node that has GPUs. `of_step` gives a step's task the node's own numbers for those that it sees."""
+    return {"CUDA_VISIBLE_DEVICES": _commas(visible)} | (
+        {"SLURM_STEP_GPUS": _commas(of_step)} if of_step else {}
+    )
 
 
 def hook_environment(job: Job, cluster: str, node: str, hook: str) -> dict[str, str]:

@@ -20,3 +20,5 @@ MAX_HISTORY_ROWS = 1_000_000
 MAX_TASKS = 1_000_000
 MAX_TASKS_PER_NODE = 4096
 MAX_NUMBER = 2**31 - 1
+MAX_AMOUNT = 2**53
+"""Of a generic resource on one node, which may be counted in bytes."""

@@ -8,7 +8,7 @@ from msgspec import Meta
 from batchyard.model import hostlist
 from batchyard.model.audit import AuditSettings
 from batchyard.model.kubernetes import Kubernetes
-from batchyard.model.limits import MAX_ARRAY_SIZE, MAX_HOSTS
+from batchyard.model.limits import MAX_AMOUNT, MAX_ARRAY_SIZE, MAX_HOSTS
 from batchyard.model.policy import Enforcement, Priority
 from batchyard.model.preemption import PartitionState, Preemption, PreemptMode
 from batchyard.model.profile import Source
@@ -57,7 +57,7 @@ class NodeSet(Section, frozen=True):
         Meta(description="The GPUs' type, such as `a100`, or a list with one for each."),
     ] = ""
     gres: Annotated[
-        dict[str, Annotated[int, Meta(ge=0)]],
+        dict[str, Annotated[int, Meta(ge=0, le=MAX_AMOUNT)]],
         Meta(description="What else each node has for `--gres`, counted by `NAME` or `NAME:TYPE`."),
     ] = {}
     features: Annotated[tuple[str, ...], Meta(description="What `--constraint` chooses nodes by.")] = ()

@@ -5,10 +5,12 @@ can refer to particular ones.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
 
 from batchyard.model import constraint
-from batchyard.model.record import Count, Positive, Record, Text
+from batchyard.model.record import Amount, Count, Positive, Record, Text
 
 Amounts = tuple[tuple[str, int], ...]
 """Generic resources, each by `name` or `name:type`."""
@@ -38,7 +40,7 @@ class Resources(Record, frozen=True, cache_hash=True):
     gpus: Positive | None = None
     """In all, with at least one on each node."""
     gpu_type: Text = ""
-    gres: tuple[tuple[Text, Positive], ...] = ()
+    gres: tuple[tuple[Text, Amount], ...] = ()
     """On each node. GPUs are here only if of several types, and then `gpus_per_node` is their sum."""
     tasks_per_gpu: Positive | None = None
     cpus_per_gpu: Positive | None = None
@@ -61,6 +63,20 @@ class Resources(Record, frozen=True, cache_hash=True):
     @property
     def wants_gpus(self) -> bool:
         return bool(self.gpus_per_node or self.gpus_per_task or self.gpus)
+
+    def with_gres(self, amounts: Mapping[str, int]) -> "Resources":
+        """With these on each node, GPUs included, in place of what it had."""
+        gpus = {key: count for key, count in amounts.items() if key.partition(":")[0] == "gpu"}
+        kinds = [key for key, count in gpus.items() if count]
+        kept = [(k, count) for k, count in amounts.items() if count and (k not in gpus or len(kinds) > 1)]
+        elsewhere = self.gpu_type if self.gpus or self.gpus_per_task else ""
+        return replace(
+            self,
+            gres=tuple(pair for pair in kept if pair[0] != "gpu"),
+            gpus_per_node=sum(gpus.values()) if gpus else None,
+            gpus=None if kinds else self.gpus,
+            gpu_type=kinds[0][4:] if len(kinds) == 1 else "" if kinds else elsewhere,
+        )
 
 
 class Share(Record, frozen=True):

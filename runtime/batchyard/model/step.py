@@ -1,5 +1,6 @@
 """Steps: the batch script, and each srun within a job."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -54,6 +55,26 @@ class Terminal(Record, frozen=True):
     columns: Count
 
 
+class GpuBinding(Record, frozen=True):
+    """Which of its step's GPUs on the node each task sees. With nothing set, all of them."""
+
+    per_task: Positive | None = None
+    tasks_per_gpu: Positive | None = None
+    lists: tuple[tuple[Count, ...], ...] = ()
+    """For the node's tasks in turn."""
+
+    def of_task(self, local_rank: int, gpus: int) -> list[int]:
+        """Positions among the step's GPUs. Those past the end start again from the first."""
+        wanted: Iterable[int] = range(gpus)
+        if self.lists:
+            wanted = self.lists[local_rank % len(self.lists)]
+        elif self.per_task:
+            wanted = range(local_rank * self.per_task, local_rank * self.per_task + min(self.per_task, gpus))
+        elif self.tasks_per_gpu:
+            wanted = [local_rank // self.tasks_per_gpu]
+        return list(dict.fromkeys(position % gpus for position in wanted)) if gpus else []
+
+
 class TaskLaunch(Record, frozen=True):
     """How a step's tasks are run. Private to the owner and administrators."""
 
@@ -79,6 +100,7 @@ class TaskLaunch(Record, frozen=True):
     task_prolog: Text | None = None
     task_epilog: Text | None = None
     image: Image | None = None
+    gpu_binding: GpuBinding | None = None
 
 
 class StepShare(Record, frozen=True):
@@ -180,7 +202,7 @@ def step_name(step: int) -> str:
 def extern_step(job: Job, share: Share, started: int, rank: int = 0) -> Step:
     """On one node, where it has all that the job has and keeps none of it from other steps."""
     spec = StepSpec("extern", overlap=True, no_kill=True)
-    part = StepShare(share.node, (rank,), share.cpus, share.memory, share.gpus)
+    part = StepShare(share.node, (rank,), share.cpus, share.memory, share.gpus, share.gres, share.gpu_types)
     return Step(job.id, job.attempt, EXTERN_STEP, spec, (part,), started)
 
 

@@ -17,13 +17,18 @@ def parse_minutes(text: str) -> int:
     """Reads Slurm's M, M:S, H:M:S, D-H, D-H:M and D-H:M:S, rounding up. Raises ValueError."""
     if text.upper() in ("UNLIMITED", "INFINITE", "-1"):
         return UNLIMITED
+    return ceil(parse_seconds(text) / 60)
+
+
+def parse_seconds(text: str) -> int:
+    """Reads the same forms. Raises ValueError."""
     match = _TIME.fullmatch(text)
     if not match:
         raise ValueError(f"{text!r} is not a time such as 30, 1:30:00 or 2-12")
     days, first, second, third = (int(number or 0) for number in match.groups())
     hours, minutes, seconds = (first, second, third) if match[1] or match[4] else (0, first, second)
-    total = days * 1440 + hours * 60 + minutes + ceil(seconds / 60)
-    if total > MAX_NUMBER // 60:
+    total = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    if total > MAX_NUMBER // 60 * 60:
         raise ValueError(f"the time {text!r} is too long")
     return total
 

@@ -10,7 +10,7 @@ from batchyard.model.job import Condition, Dependency, EarlySignal
 from batchyard.model.step import CpuBinding, Program
 from batchyard.slurm import compatibility
 from batchyard.slurm.session import CommandError
-from batchyard.slurm.submit import values
+from batchyard.slurm.submit import hardware_values, values
 from batchyard.slurm.submit.multiprog import read_programs
 from batchyard.slurm.submit.resources import host_file_names
 from batchyard.slurm.submit.table import SALLOC, SBATCH, SRUN
@@ -79,7 +79,16 @@ def test_a_zone_file_outside_the_database_is_not_read(tmp_path):
         (values.mebibytes, "1025K", 2),
         (values.early_signal, "B:sigusr2@30", EarlySignal(12, 30, True)),
         (values.early_signal, "15", EarlySignal(15, 60, False)),
-        (values.gres, "gres:gpu:2", 2),
+        (hardware_values.gres, "gres:gpu:2", {"gpu": 2}),
+        (
+            hardware_values.gres,
+            "gpu:Tesla-V100:1,tmp:100G,fpga",
+            {"gpu:Tesla-V100": 1, "tmp": 100 << 30, "fpga": 1},
+        ),
+        (hardware_values.gres, "gpu:1g.5gb", {"gpu:1g.5gb": 1}),
+        (hardware_values.gres, "gpu:2080:2", {"gpu:2080": 2}),
+        (hardware_values.gpus, "a100,v100:2", {"gpu:a100": 1, "gpu:v100": 2}),
+        (hardware_values.switches, "2@1:30", (2, 90)),
         (values.distribution, "cyclic:block", ("cyclic", None)),
         (values.cpu_binding, "q", None),
         (values.cpu_binding, "v,map_cpu:0x10,2*2", CpuBinding("map_cpu", ((16,), (2,), (2,)), True)),

@@ -13,7 +13,7 @@ from batchyard.containers.shepherd.task import Context, Environment, Stream, Tas
 from batchyard.model import environment as variables
 from batchyard.model import filenames
 from batchyard.model.process import Inheritance
-from batchyard.model.step import Step, TaskLaunch
+from batchyard.model.step import GpuBinding, Step, TaskLaunch
 
 SCRATCH_PREFIX = "batchyard-{}-"
 """Begins the name of a job's private TMPDIR."""
@@ -103,13 +103,13 @@ class Plan:
         own["SLURM_UMASK"] = f"{self.context.umask:04o}"
         binder = Binder(launch.cpu_binding, self._launch.cpus, len(ranks), self.cpus_per_task)
         base = self._base(self._job.id, own | binder.environment())
-        gpus_per_task = step.spec.resources.gpus_per_task or self._job.spec.resources.gpus_per_task
+        binding = launch.gpu_binding or self._implied_gpu_binding()
         readers = None if launch.input_ranks is None else set(launch.input_ranks)
         programs = self._programs(launch)
         for local_rank, rank in enumerate(ranks):
             if rank not in programs:
                 raise LaunchError(f"no program is given for task {rank}")
-            environment = base | self._own(rank, local_rank, hides_devices, gpus_per_task)
+            environment = base | self._own(rank, local_rank, hides_devices, binding)
             task = Task(rank, list(programs[rank]), environment, cpus=binder.cpus[local_rank])
             task.greeting = binder.greeting(self.node, rank, local_rank)
             task.terminal = launch.terminal is not None and rank == 0
@@ -129,6 +129,11 @@ class Plan:
             for program in programs
             if program
         ]
+
+    def _implied_gpu_binding(self) -> GpuBinding:
+        own, of_job = self._step.spec.resources, self._job.spec.resources
+        asked = own if own.gpus_per_task or own.tasks_per_gpu else of_job
+        return GpuBinding(asked.gpus_per_task, asked.tasks_per_gpu if self._step.task_count > 1 else None)
 
     @property
     def cpus_per_task(self) -> int:
@@ -163,7 +168,7 @@ class Plan:
         # Within its job a step keeps what the script changed, such as SLURM_JOB_NAME or TMPDIR.
         inside = inherited.get(b"SLURM_JOB_ID") == of_job[b"SLURM_JOB_ID"] and within is not None
         environment = of_job | inherited if inside else inherited | of_job
-        own |= variables.node_environment(job, self.node)
+        own |= variables.node_environment(job, self.node, record.switch_path)
         chosen = environment.get(b"TMPDIR") if inside and job.batch else None
         if not chosen or SCRATCH_PREFIX.format(job.id).encode() in chosen:
             own["TMPDIR"] = record.tmpdir
@@ -172,12 +177,15 @@ class Plan:
             offer_commands(environment, self.context.commands)
         return environment
 
-    def _own(self, rank: int, local_rank: int, hides_devices: bool, gpus_per_task: int | None) -> Environment:
+    def _own(
+        self, rank: int, local_rank: int, hides_devices: bool, binding: GpuBinding | None
+    ) -> Environment:
         own, of_job = variables.task_environment(rank, local_rank), self._launch.record.gpus
         if of_job is not None:
+            gpus = self.share.gpus
+            if binding:
+                gpus = tuple(gpus[position] for position in binding.of_task(local_rank, len(gpus)))
             # CUDA numbers only the devices that it can open.
-            gpus = (
-                [sorted(of_job).index(gpu) for gpu in self.share.gpus] if hides_devices else self.share.gpus
-            )
-            own |= variables.visible_gpus(gpus, gpus_per_task, local_rank)
+            visible = [sorted(of_job).index(gpu) for gpu in gpus] if hides_devices else gpus
+            own |= variables.gpu_environment(visible, gpus if binding else ())
         return _encoded(own)

@@ -1,10 +1,11 @@
-"""Checks what a request says of GPUs, other generic resources and features, and adds a partition's defaults."""
+"""Checks a request's GPUs, other generic resources and features, and adds its partition's defaults."""
 
 from msgspec.structs import replace
 
 from batchyard.dispatcher.core.state import State
 from batchyard.model import constraint
 from batchyard.model.errors import ErrorCode, RequestError
+from batchyard.model.job import Job
 from batchyard.model.manifest import Partition
 from batchyard.model.resources import Resources
 from batchyard.model.units import parse_quantity
@@ -44,6 +45,23 @@ def check_features(state: State, asked: Resources) -> None:
         if unknown:
             problem = f"no node has the feature {unknown[0]!r}; {_choices('features', list(known))}"
             raise RequestError(ErrorCode.INVALID_FEATURE, problem)
+
+
+def for_step(state: State, job: Job, asked: Resources) -> Resources:
+    """Turns its constraint into the job's nodes to keep off."""
+    check_features(state, asked)
+    features = constraint.parse(asked.constraint)
+    if features.counts or features.alternatives:
+        raise RequestError(
+            ErrorCode.INVALID_FEATURE, "a step's --constraint takes no counts or square brackets"
+        )
+    allowed = constraint.matching(features.every, state.pool.catalog.having)
+    lacking = tuple(name for name in job.nodes if not state.pool.mask([name]) & allowed)
+    if len(lacking) == len(job.nodes):
+        raise RequestError(
+            ErrorCode.CONFIGURATION_UNAVAILABLE, f"no node of job {job.id} has {asked.constraint}"
+        )
+    return replace(asked, constraint="", excluded_nodes=(*asked.excluded_nodes, *lacking))
 
 
 def check_gres(state: State, asked: Resources) -> None:

@@ -1,15 +1,17 @@
 """Lays a step out within its job's allocation. Steps share no CPU or GPU unless one overlaps."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
 from batchyard.dispatcher.core.fit import check_counts
+from batchyard.model import gres
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Job
 from batchyard.model.limits import MAX_TASKS, MAX_TASKS_PER_NODE
-from batchyard.model.resources import Resources, Share, node_range, spread
+from batchyard.model.resources import Resources, Share, deal, node_range, spread
 from batchyard.model.step import BATCH_STEP, Step, StepShare, StepSpec
 
 
@@ -29,7 +31,7 @@ def lay_out(job: Job, spec: StepSpec, running: Iterable[Step]) -> tuple[StepShar
 
 
 def _asks_for_gpus(asked: Resources) -> bool:
-    return asked.gpus_per_node is not None or asked.gpus_per_task is not None
+    return asked.gpus_per_node is not None or asked.gpus_per_task is not None or asked.gpus is not None
 
 
 def _with_defaults(job: Job, spec: StepSpec) -> Resources:
@@ -72,6 +74,7 @@ def _candidates(job: Job, spec: StepSpec, asked: Resources) -> list[Share]:
 def _less(shares: list[Share], rivals: list[Step], spec: StepSpec) -> list[Share]:
     cpus: dict[str, set[int]] = {}
     gpus: dict[str, set[int]] = {}
+    amounts: dict[str, Counter[str]] = {}
     for step in rivals:
         busy = set(step.busy_nodes)
         for part in step.shares:
@@ -79,20 +82,43 @@ def _less(shares: list[Share], rivals: list[Step], spec: StepSpec) -> list[Share
                 cpus.setdefault(part.node, set()).update(part.cpus)
                 if _asks_for_gpus(step.spec.resources) and _asks_for_gpus(spec.resources):
                     gpus.setdefault(part.node, set()).update(part.gpus)
-    return [
-        replace(
-            share,
-            cpus=tuple(cpu for cpu in share.cpus if cpu not in cpus.get(share.node, ())),
-            gpus=tuple(gpu for gpu in share.gpus if gpu not in gpus.get(share.node, ())),
+                if step.spec.resources.gres and spec.resources.gres:
+                    amounts.setdefault(part.node, Counter()).update(dict(part.gres))
+    free = []
+    for share in [share for share in shares if spec.exact or share.node not in cpus]:
+        taken = gpus.get(share.node, ())
+        free.append(
+            replace(
+                share,
+                cpus=tuple(cpu for cpu in share.cpus if cpu not in cpus.get(share.node, ())),
+                gpus=tuple(gpu for gpu in share.gpus if gpu not in taken),
+                gres=tuple(
+                    (key, count - amounts.get(share.node, {key: 0})[key]) for key, count in share.gres
+                ),
+                gpu_types=tuple(kind for gpu, kind in _types(share).items() if gpu not in taken),
+            )
         )
-        for share in shares
-        if spec.exact or share.node not in cpus
-    ]
+    return free
+
+
+def _types(share: Share) -> dict[int, str]:
+    return dict(zip(share.gpus, share.gpu_types, strict=False))
+
+
+def _gpu_room(share: Share, asked: Resources) -> int:
+    return len(gres.usable_gpus(share.gpus, _types(share), asked.gpu_type))
+
+
+def _has_gres(share: Share, asked: Resources) -> bool:
+    gpus = gres.pick_gpus(share.gpus, _types(share), asked, asked.gpus_per_node or int(asked.wants_gpus))
+    return gpus is not None and gres.pick_counted(dict(share.gres), asked.gres) is not None
 
 
 def _room(share: Share, asked: Resources) -> int:
     each = asked.cpus_per_task or 1
-    if (asked.memory_per_node or 0) > share.memory or (asked.gpus_per_node or 0) > len(share.gpus):
+    if (asked.memory_per_node or 0) > share.memory:
+        return 0
+    if (asked.wants_gpus or asked.gres) and not _has_gres(share, asked):
         return 0
     cpus = (
         min(len(share.cpus), share.memory // asked.memory_per_cpu)
@@ -101,7 +127,7 @@ def _room(share: Share, asked: Resources) -> int:
     )
     tasks = MAX_TASKS_PER_NODE if asked.overcommit and cpus else min(cpus // each, MAX_TASKS_PER_NODE)
     if asked.gpus_per_task:
-        tasks = min(tasks, len(share.gpus) // asked.gpus_per_task)
+        tasks = min(tasks, _gpu_room(share, asked) // asked.gpus_per_task)
     if asked.tasks_per_node and not asked.tasks and tasks < asked.tasks_per_node:
         return 0
     return min(tasks, asked.tasks_per_node or tasks)
@@ -119,12 +145,23 @@ def _fit(spec: StepSpec, asked: Resources, free: list[Share]) -> tuple[StepShare
         tasks = sum(rooms[name] for name in names)  # as many as fit
     if sum(rooms[name] for name in names) < tasks:
         names = sorted(rooms, key=lambda name: (name not in required, -rooms[name]))[:wanted]
+    gpus = {share.node: _gpu_room(share, asked) for share in free} if asked.gpus else {}
+    if asked.gpus and sum(gpus[name] for name in names) < asked.gpus:
+        names = sorted(rooms, key=lambda name: (name not in required, -gpus[name], -rooms[name]))[:wanted]
+        if sum(gpus[name] for name in names) < asked.gpus:
+            return None
     chosen = set(names)
     shares = [share for share in free if share.node in chosen]
     if sum(rooms[name] for name in names) < tasks or tasks > MAX_TASKS:
         return None
+    if len({len(share.gpus) for share in shares}) > 1 and tasks == sum(share.tasks for share in shares):
+        # The job's tasks were placed by where its GPUs are.
+        by_gpus = {share.node: share.tasks for share in shares}
+        rooms = by_gpus if all(count <= rooms[name] for name, count in by_gpus.items()) else rooms
     ranks = _ranks(spec, tasks, {share.node: rooms[share.node] for share in shares})
-    parts = [_part(spec, asked, share, held) for share, held in zip(shares, ranks, strict=True) if held]
+    used = [(share, held) for share, held in zip(shares, ranks, strict=True) if held]
+    portions = deal(asked.gpus, [gpus[share.node] for share, _ in used]) if asked.gpus else [0] * len(used)
+    parts = [_part(spec, asked, *pair, portion) for pair, portion in zip(used, portions, strict=True)]
     return tuple(parts) if all(len(part.ranks) <= rooms[part.node] for part in parts) else None
 
 
@@ -140,19 +177,25 @@ def _ranks(spec: StepSpec, tasks: int, rooms: dict[str, int]) -> list[list[int]]
     return [list(range(*bounds)) for bounds in pairwise(accumulate(map(len, dealt), initial=0))]
 
 
-def _part(spec: StepSpec, asked: Resources, share: Share, ranks: list[int]) -> StepShare:
-    cpus = share.cpus[: len(ranks) * (asked.cpus_per_task or 1)] if spec.exact else share.cpus
-    memory = asked.memory_per_node or (asked.memory_per_cpu or 0) * len(cpus) or share.memory
-    gpus = share.gpus
+def _part(spec: StepSpec, asked: Resources, share: Share, ranks: list[int], portion: int) -> StepShare:
+    gpus, types = share.gpus, share.gpu_types
     if _asks_for_gpus(asked):
-        gpus = gpus[: max(asked.gpus_per_node or 0, (asked.gpus_per_task or 0) * len(ranks))]
-    return StepShare(share.node, tuple(ranks), cpus, min(memory, share.memory), gpus)
+        count = max(asked.gpus_per_node or 0, (asked.gpus_per_task or 0) * len(ranks), portion)
+        gpus = gres.pick_gpus(gpus, _types(share), asked, count) or ()
+        types = tuple(kind for gpu, kind in _types(share).items() if gpu in gpus)
+    wanted = max(len(ranks) * (asked.cpus_per_task or 1), len(gpus) * (asked.cpus_per_gpu or 0))
+    cpus = share.cpus[:wanted] if spec.exact else share.cpus
+    memory = asked.memory_per_node or (asked.memory_per_cpu or 0) * len(cpus)
+    memory = min(memory or (asked.memory_per_gpu or 0) * len(gpus) or share.memory, share.memory)
+    amounts = gres.pick_counted(dict(share.gres), asked.gres) or () if asked.gres else share.gres
+    return StepShare(share.node, tuple(ranks), cpus, memory, gpus, amounts, types)
 
 
 def _why_not(asked: Resources, shares: list[Share]) -> RequestError:
     plain = StepSpec("")
     if _fit(plain, replace(asked, memory_per_node=None, memory_per_cpu=None), shares):
         return RequestError(ErrorCode.MEMORY_UNAVAILABLE, "the step needs more memory than its job has")
-    if _fit(plain, replace(asked, gpus_per_node=None, gpus_per_task=None), shares):
-        return RequestError(ErrorCode.INVALID_GRES, "the step needs more GPUs than its job has")
+    if _fit(plain, replace(asked, gpus_per_node=None, gpus_per_task=None, gpus=None, gres=()), shares):
+        what = "generic resources" if asked.gres else f"{asked.gpu_type} GPUs".lstrip()
+        return RequestError(ErrorCode.INVALID_GRES, f"the step needs more {what} than its job has")
     return RequestError(ErrorCode.CPUS_UNAVAILABLE, "the step needs more CPUs than its job has")

@@ -1,6 +1,8 @@
 """Requests that create, follow and cancel steps."""
 
-from batchyard.dispatcher.core import images, selection, steps
+from msgspec.structs import replace
+
+from batchyard.dispatcher.core import hardware, images, selection, steps
 from batchyard.dispatcher.core.access import require_control
 from batchyard.dispatcher.core.admission import check_inheritance
 from batchyard.dispatcher.core.events import Asked, Wait
@@ -36,6 +38,8 @@ def create(state: State, call: Asked, request: requests.CreateStep) -> StepGrant
     if not launch.programs or not all(program.argv for program in launch.programs) or "\0" in spec.name:
         raise RequestError(ErrorCode.INVALID_REQUEST, "a step needs a command, and a name without NUL")
     check_inheritance(launch.inheritance, tuple(word for program in launch.programs for word in program.argv))
+    if spec.resources.constraint:
+        spec = replace(spec, resources=hardware.for_step(state, job, spec.resources))
     shares = None if (job.id, spec) in state.crowded_out else lay_out(job, spec, steps.running(state, job))
     if shares is None:
         if request.wait:

@@ -53,7 +53,7 @@ def begin(
 
 def begin_script(state: State, job: Job) -> None:
     share = job.allocation[0]
-    part = StepShare(share.node, (0,), share.cpus, share.memory, share.gpus)
+    part = StepShare(share.node, (0,), share.cpus, share.memory, share.gpus, share.gres, share.gpu_types)
     begin(state, job, BATCH_STEP, _BATCH_SPEC, (part,), None)
 
 

@@ -1,4 +1,4 @@
-"""Finds one job's nodes: awake before asleep, preferred before merely allowed, light before heavy, then near."""
+"""Finds one job's nodes: awake before asleep, preferred before allowed, light before heavy, then near."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce

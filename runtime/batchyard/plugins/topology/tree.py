@@ -107,7 +107,7 @@ def _growing(leaves: list[int], wish: Wish, short: list[tuple[int, int]]) -> Ite
 
 
 def _gather(leaves: list[int], wish: Wish) -> Iterator[tuple[int, int]]:
-    """Adds the roomiest leaf, or the tightest that completes the job, and gives the units and nodes so far."""
+    """Adds the roomiest leaf, or the tightest that completes the job. Gives the units and nodes so far."""
     region = units = count = 0
     while missing := wish.required & ~region:
         leaf = max(leaves, key=lambda leaf: ((leaf & missing).bit_count(), leaf.bit_count()))

@@ -24,7 +24,7 @@ _ECHOED = {
     name: "SLURM_" + name.upper().replace("-", "_")
     for name in (
         "cpus-per-gpu", "gpus", "gpus-per-node", "gpus-per-task", "mem-per-gpu", "ntasks-per-core",
-        "ntasks-per-gpu", "ntasks-per-socket", "threads-per-core",
+        "ntasks-per-gpu", "ntasks-per-socket", "threads-per-core", "gpus-per-socket", "gpu-bind",
     )
 }  # fmt: skip
 
@@ -120,7 +120,10 @@ def allocation_plan(settings: Settings, spec: JobSpec) -> AllocationPlan:
 
 def implied_variables(settings: Settings, resources: Resources) -> dict[str, str]:
     """What the options alone add to the environment. Later sruns read most of these."""
-    variables = {_ECHOED[name]: str(settings[name]) for name in _ECHOED.keys() & settings.keys()}
+    variables = {
+        _ECHOED[name]: settings.spellings[name] if name.startswith("gpu") else str(settings[name])
+        for name in _ECHOED.keys() & settings.keys()
+    }
     layout, plane_size = settings.get("distribution", (None, None))
     if layout:
         variables["SLURM_DISTRIBUTION"] = "plane" if plane_size else settings.spellings["distribution"]

@@ -1,4 +1,4 @@
-"""Works out nodes, tasks, memory and GPUs from options that imply and limit one another."""
+"""Works out nodes, tasks and memory from options that imply and limit one another."""
 
 import os
 import re
@@ -8,22 +8,12 @@ from msgspec.structs import replace
 
 from batchyard.model import hostlist
 from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.model.limits import MAX_HOSTS, MAX_NUMBER, MAX_SCRIPT_BYTES, MAX_TASKS
+from batchyard.model.limits import MAX_HOSTS, MAX_SCRIPT_BYTES, MAX_TASKS
 from batchyard.model.resources import Resources
 from batchyard.slurm.session import CommandError
 from batchyard.slurm.submit import values
+from batchyard.slurm.submit.hardware import GPU_OPTIONS, NODE_OPTIONS, with_gres, with_node_choice
 from batchyard.slurm.submit.settings import MEMORY_OPTIONS, Settings
-from batchyard.transport.requests import GetCluster
-
-GPU_OPTIONS = (
-    "gpus",
-    "gpus-per-node",
-    "gpus-per-task",
-    "gres",
-    "cpus-per-gpu",
-    "mem-per-gpu",
-    "ntasks-per-gpu",
-)
 
 
 def is_arbitrary(settings: Settings) -> bool:
@@ -114,9 +104,12 @@ async def read_resources(settings: Settings, *, in_job: bool = False) -> Resourc
         excluded_nodes=tuple(dict.fromkeys(await _hosts(settings, "exclude"))),
     )
     if not settings.keys().isdisjoint(GPU_OPTIONS):
-        resources = _per_gpu(settings, await _with_gpus(settings, resources, in_job), in_job)
+        resources = with_gres(settings, resources, in_job=in_job)
+    if not settings.keys().isdisjoint(NODE_OPTIONS):
+        resources = with_node_choice(settings, resources, in_job=in_job)
     if resources.tasks_per_node and not resources.tasks and not resources.max_nodes:
-        nodes = resources.min_nodes or (0 if in_job else len(required) or 1)
+        decided_later = in_job or resources.gpus or "*" in resources.constraint
+        nodes = resources.min_nodes or (0 if decided_later else len(required) or 1)
         resources = replace(resources, tasks=nodes * resources.tasks_per_node or None)
     if (resources.tasks or 0) > MAX_TASKS:
         raise settings.error(f"a job may have at most {MAX_TASKS} tasks")
@@ -139,82 +132,3 @@ def _check_alternatives(settings: Settings) -> None:
     for pair in ("cpus-per-task", "cpus-per-gpu"), ("gpus-per-task", "ntasks-per-gpu"):
         if all(name in settings for name in pair):
             raise settings.error("--{} is mutually exclusive with --{}".format(*pair))
-
-
-def _divide(settings: Settings, option: str, amount: int, parts: int, what: str) -> int:
-    if amount % parts:
-        spelling = f"--{option}={settings.spellings[option]}"
-        raise settings.error(
-            f"{spelling} is not supported: {amount} does not divide evenly by {parts} {what}"
-        )
-    return amount // parts
-
-
-async def _with_gpus(settings: Settings, resources: Resources, in_job: bool) -> Resources:
-    per_node = settings.get("gpus-per-node", settings.get("gres"))
-    per_task = settings.get("gpus-per-task") or None
-    total, tasks, nodes = settings.get("gpus"), resources.tasks, resources.min_nodes
-    option = "gpus"
-    if total is None and per_node is None and tasks and "ntasks-per-gpu" in settings:
-        option, total = "ntasks-per-gpu", -(-tasks // settings["ntasks-per-gpu"])
-    if total == 0:
-        per_node = 0
-    elif total and per_task:
-        tasks = _divide(settings, option, total, per_task, "GPUs per task")
-        if resources.tasks not in (None, tasks):
-            raise settings.error("--gpus is not --ntasks times --gpus-per-task")
-    elif total:
-        if per_node:
-            nodes = _divide(settings, option, total, per_node, "GPUs per node")
-            if resources.min_nodes and not resources.min_nodes <= nodes <= (
-                resources.max_nodes or resources.min_nodes
-            ):
-                raise settings.error("--gpus is not --nodes times --gpus-per-node")
-        elif not nodes and tasks and resources.tasks_per_node:
-            nodes = -(-tasks // resources.tasks_per_node)
-        elif not nodes:
-            nodes = len(resources.required_nodes) or (
-                1 if in_job else await _fewest_nodes(settings, total, tasks)
-            )
-        per_node = _divide(settings, option, total, nodes, "nodes")
-        resources = replace(resources, min_nodes=nodes, max_nodes=None)
-    return replace(resources, tasks=tasks, gpus_per_node=per_node, gpus_per_task=per_task)
-
-
-async def _fewest_nodes(settings: Settings, gpus: int, tasks: int | None) -> int:
-    """The fewest nodes of the partition that hold the GPUs in equal shares."""
-    if gpus == 1 or tasks == 1:
-        return 1
-    spec = (await settings.session.call(GetCluster(nodes=False))).manifest.spec
-    wanted = settings.get("partition") or spec.default_partition
-    sets = {name for partition in spec.partitions if partition.name == wanted for name in partition.node_sets}
-    largest = max((node_set.gpus for node_set in spec.node_sets if node_set.name in sets), default=0)
-    shares = (share for share in range(largest, 0, -1) if gpus % share == 0)
-    return min(gpus // next(shares, gpus), tasks or MAX_HOSTS)
-
-
-def _per_gpu(settings: Settings, resources: Resources, in_job: bool) -> Resources:
-    """Restates the amounts that are given for each GPU."""
-    per_node, per_task = resources.gpus_per_node, resources.gpus_per_task
-    tasks, cpus, memory = (settings.get(f"{name}-per-gpu") for name in ("ntasks", "cpus", "mem"))
-    gpus = per_node or per_task
-    if not gpus:
-        # A step that counts no GPUs has the job's, with the CPUs and memory that go with them.
-        if (tasks or cpus or memory) and not in_job:
-            raise RequestError(ErrorCode.INVALID_GRES, "an amount per GPU needs --gpus, --gres or the like")
-        return resources
-    if gpus * max(tasks or 0, cpus or 0, memory or 0) > MAX_NUMBER:
-        raise settings.error("the amount per GPU is too large")
-    if tasks and not resources.tasks:
-        resources = replace(resources, tasks_per_node=tasks * gpus)
-    if cpus and per_node:
-        resources = replace(resources, min_cpus_per_node=max(cpus * gpus, resources.min_cpus_per_node or 0))
-    elif cpus:
-        resources = replace(resources, cpus_per_task=cpus * gpus)
-    if memory is None:
-        return resources
-    if per_node or resources.tasks_per_node:
-        return replace(
-            resources, memory_per_node=memory * (per_node or gpus * (resources.tasks_per_node or 1))
-        )
-    return replace(resources, memory_per_cpu=-(-memory * gpus // (resources.cpus_per_task or 1)))

@@ -11,7 +11,7 @@ from batchyard.model.units import parse_minutes
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.options import OptionTable, check_clusters
 from batchyard.slurm.session import CommandError, Session
-from batchyard.slurm.submit import values
+from batchyard.slurm.submit import hardware_values, values
 from batchyard.slurm.submit.values import NotNumeric, Unsupported
 from batchyard.slurm.times import parse_time
 
@@ -20,7 +20,6 @@ _ALTERNATIVES = (
     MEMORY_OPTIONS,
     ("cpus-per-task", "cpus-per-gpu"),
     ("nodelist", "nodefile"),
-    ("gres", "gpus-per-node"),
 )
 _RIVALS = {name: set(group) - {name} for group in _ALTERNATIVES for name in group}
 
@@ -32,12 +31,6 @@ def _one_of(*choices: str, why: str = "") -> Callable[[str], str]:
         return value.lower()
 
     return read
-
-
-def _single(value: str) -> str:
-    if any(part != "*" and values.positive(part) > 1 for part in value.split(":")):
-        raise Unsupported("nodes have one thread per core and no socket topology")
-    return value
 
 
 def _exclusive(value: str) -> bool:
@@ -75,8 +68,8 @@ _READERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("cpus-per-task", "cpus-per-gpu", "jobid"), values.positive),
     **dict.fromkeys((f"ntasks-per-{unit}" for unit in ("node", "core", "socket", "gpu")), values.positive),
     **dict.fromkeys(("mincpus", "wait-all-nodes"), values.number),
-    **dict.fromkeys(("gpus", "gpus-per-node", "gpus-per-task"), values.gpu_count),
-    **dict.fromkeys(("sockets-per-node", "cores-per-socket", "threads-per-core", "extra-node-info"), _single),
+    **dict.fromkeys(("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"), hardware_values.gpus),
+    **dict.fromkeys(("sockets-per-node", "cores-per-socket"), hardware_values.at_least),
     **dict.fromkeys(("time", "time-min"), parse_minutes),
     "account": _account,
     "acctg-freq": values.sampling_intervals,
@@ -84,10 +77,9 @@ _READERS: dict[str, Callable[[str], object]] = {
     "distribution": values.distribution,
     "exclusive": _exclusive,
     "get-user-env": _login_mode,
-    "gpu-bind": _one_of(
-        "none", "closest", "verbose", "verbose,none", "verbose,closest", why="use --gpus-per-task"
-    ),
-    "gres": values.gres,
+    "extra-node-info": hardware_values.node_shape,
+    "gpu-bind": hardware_values.gpu_binding,
+    "gres": hardware_values.gres,
     "hint": _one_of("compute_bound", "memory_bound", "multithread", "nomultithread"),
     "immediate": lambda value: values.number(value or "1"),
     "kill-command": lambda value: values.signal_number(value or "TERM"),
@@ -105,6 +97,9 @@ _READERS: dict[str, Callable[[str], object]] = {
     "relative": lambda value: values.number(value, 0, MAX_HOSTS),
     "resv-ports": lambda value: values.number(value, 0, 65535) if value else None,
     "signal": values.early_signal,
+    "switches": hardware_values.switches,
+    "threads-per-core": hardware_values.threads,
+    "tmp": values.mebibytes,
     "wait": lambda value: values.number(value or "0"),
 }
 
@@ -159,6 +154,7 @@ class Settings(dict[str, Any]):
             layer.add(name)
             for rival in _RIVALS.get(name, set()) - layer:
                 self.drop(rival)
+            self.pop(name, None)  # the order of the keys tells which of two options came later
             self[name], self.spellings[name] = value, spelling
         self.inherited = self.inherited | layer if inherited else self.inherited - layer
 

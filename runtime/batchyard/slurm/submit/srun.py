@@ -14,6 +14,7 @@ from batchyard.model.step import Program, StepSpec, TaskLaunch, Terminal
 from batchyard.slurm.plans import SrunPlan
 from batchyard.slurm.session import CommandError, Session
 from batchyard.slurm.submit import multiprog
+from batchyard.slurm.submit.hardware import GPU_OPTIONS
 from batchyard.slurm.submit.image import read_image
 from batchyard.slurm.submit.inheritance import read_inheritance
 from batchyard.slurm.submit.job import (
@@ -25,7 +26,7 @@ from batchyard.slurm.submit.job import (
     shown,
     working_directory,
 )
-from batchyard.slurm.submit.resources import GPU_OPTIONS, is_arbitrary, read_resources
+from batchyard.slurm.submit.resources import is_arbitrary, read_resources
 from batchyard.slurm.submit.settings import MEMORY_OPTIONS, Settings
 from batchyard.slurm.submit.table import SRUN
 
@@ -89,6 +90,7 @@ async def _plan(settings: Settings, command: list[str]) -> SrunPlan:
         unbuffered="unbuffered" in settings or "pty" in settings,
         terminal=Terminal(0, 0) if "pty" in settings else None,
         cpu_binding=settings.get("cpu-bind"),
+        gpu_binding=settings.get("gpu-bind"),
         pmi=settings.get("mpi") == "pmi2",
         task_prolog=settings.get("task-prolog") or None,
         task_epilog=settings.get("task-epilog") or None,

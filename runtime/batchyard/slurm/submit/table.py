@@ -28,7 +28,6 @@ def _option(
 
 _works, _hint, _refused = partial(_option, "works"), partial(_option, "hint"), partial(_option, "refused")
 
-_NO_FEATURES = "nodes have no features"
 _NO_BUFFERS = "there are no burst buffers"
 _NO_SPECIALISED = "no cores are set aside for the system"
 _NO_FREQUENCY = "clock frequencies are not managed"
@@ -45,7 +44,9 @@ _COMMON = [
     _refused("--cluster-constraint=LIST", "there are no federations"),
     _works("-M --clusters|cluster=NAMES", "This cluster's name, or `all`.", "SLURM_CLUSTERS *_CLUSTERS"),
     _works("--comment=TEXT", "A note that is kept with the job."),
-    _refused("-C --constraint=LIST", _NO_FEATURES, "*_CONSTRAINT"),
+    _works(
+        "-C --constraint=LIST", "Node features, such as `a&(b|c)`, `[a|b]` or `[a*2&b*4]`.", "*_CONSTRAINT"
+    ),
     _refused("--container=PATH", "use --container-image", "SBATCH_CONTAINER SRUN_CONTAINER SALLOC_CONTAINER"),
     _refused("--container-entrypoint", "give the image's entry point as the command"),
     _works("--container-env=NAMES", "Variables whose value replaces the image's own."),
@@ -61,9 +62,9 @@ _COMMON = [
     _works("--no-container-entrypoint", "The image's entry point is never run."),
     _works("--no-container-mount-home", "Keep your home out of the image."),
     _works("--no-container-remap-root", "A task in an image always keeps its user."),
-    _refused("--contiguous", "nodes have no topology"),
+    _works("--contiguous", "Nodes that follow one another in the manifest."),
     _refused("-S --core-spec=N", _NO_SPECIALISED, "*_CORE_SPEC"),
-    _works("--cores-per-socket=N", "Only 1, since nodes have no socket topology."),
+    _works("--cores-per-socket=N", "Only nodes with at least this many CPUs to a socket."),
     _refused("--cpu-freq=RANGE", _NO_FREQUENCY, "SLURM_CPU_FREQ_REQ"),
     _works("--cpus-per-gpu=N", "CPUs for each GPU.", "*_CPUS_PER_GPU"),
     _works("-c --cpus-per-task=N", "CPUs for each task.", "SRUN_CPUS_PER_TASK"),
@@ -79,15 +80,19 @@ _COMMON = [
     _works(
         "--exclusive[=MODE]", "Whole nodes; for a step, as `--exact`. Not `user` or `mcs`.", "*_EXCLUSIVE"
     ),
-    _works("-B --extra-node-info=S:C:T", "Only 1 or `*` for each part."),
+    _works("-B --extra-node-info=S:C:T", "Sockets, cores and threads at once."),
     _refused("--gid=GROUP", _OWN_IDENTITY),
-    _works("--gpu-bind=TYPE", "Only `none` and `closest`: no GPU is nearer than another.", "*_GPU_BIND"),
+    _works(
+        "--gpu-bind=TYPE",
+        "`none`, `closest` (all), `single:N`, `per_task:N`, `map_gpu:LIST` or `mask_gpu:LIST`.",
+        "*_GPU_BIND",
+    ),
     _refused("--gpu-freq=SPEC", _NO_FREQUENCY, "*_GPU_FREQ"),
-    _works("-G --gpus=N", "GPUs in all, the same number on each node.", "*_GPUS"),
-    _works("--gpus-per-node=N", "GPUs on each node.", "*_GPUS_PER_NODE"),
-    _refused("--gpus-per-socket=N", "nodes have no socket topology"),
-    _works("--gpus-per-task=N", "GPUs for each task.", "*_GPUS_PER_TASK"),
-    _works("--gres=gpu:N", "GPUs on each node, or `none`.", "*_GRES SLURM_STEP_GRES"),
+    _works("-G --gpus=TYPE:N", "GPUs in all, at least one on each node. The type is optional.", "*_GPUS"),
+    _works("--gpus-per-node=TYPE:N", "GPUs on each node.", "*_GPUS_PER_NODE"),
+    _works("--gpus-per-socket=TYPE:N", "GPUs for each of `--sockets-per-node`."),
+    _works("--gpus-per-task=TYPE:N", "GPUs for each task.", "*_GPUS_PER_TASK"),
+    _works("--gres=LIST", "On each node: `NAME[:TYPE][:COUNT],...`, or `none`.", "*_GRES SLURM_STEP_GRES"),
     _hint("--gres-flags=TYPE", "Whether CPUs must be near their GPUs.", "*_GRES_FLAGS"),
     _hint("--hint=TYPE", "Whether to use hardware threads.", "SLURM_HINT *_HINT"),
     _works("-H --hold", "Queue the job, but do not start it until it is released."),
@@ -116,7 +121,7 @@ _COMMON = [
     _hint("-s --oversubscribe", "Offers to share CPUs with other jobs."),
     _works("-p --partition=NAME", "One partition.", "*_PARTITION"),
     _refused("--power=FLAGS", "power is not managed", "*_POWER"),
-    _hint("--prefer=LIST", "Node features to prefer."),
+    _works("--prefer=LIST", "Features to try first, in place of `--constraint`."),
     _refused("--priority=N", "use --nice"),
     _works(
         "--profile=TYPES", "`all`, `none`, or any of task, energy, network, filesystem, gpu.", "*_PROFILE"
@@ -128,16 +133,16 @@ _COMMON = [
     _works(
         "--signal=SIG@SECONDS", "Signal the steps before the time limit; `B:` for the script.", "*_SIGNAL"
     ),
-    _works("--sockets-per-node=N", "Only 1, since nodes have no socket topology."),
-    _refused("--spread-job", "give --nodes or --ntasks-per-node", "*_SPREAD_JOB"),
-    _hint("--switches=N", "The most network switches to span.", "*_REQ_SWITCH"),
+    _works("--sockets-per-node=N", "Only nodes with at least this many sockets."),
+    _works("--spread-job", "Spread the tasks evenly over as many nodes as are free.", "*_SPREAD_JOB"),
+    _works("--switches=N@WAIT", "The most leaf switches, and how long to wait for that.", "*_REQ_SWITCH"),
     _refused("--thread-spec=N", _NO_SPECIALISED, "*_THREAD_SPEC"),
     _works("--threads-per-core=N", "Only 1, since cores have one thread.", "*_THREADS_PER_CORE"),
     _works("-t --time=LIMIT", "The time limit: M, M:S, H:M:S, D-H, D-H:M or D-H:M:S.", "*_TIMELIMIT"),
     _hint("--time-min=LIMIT", "Offers to run with a shorter time limit."),
-    _refused("--tmp=SIZE", "nodes' temporary disk space is not tracked"),
+    _works("--tmp=SIZE", "Only nodes with at least this much temporary disk space."),
     _refused("--uid=USER", _OWN_IDENTITY),
-    _hint("--use-min-nodes", "Prefers the low end of a range of nodes.", "*_USE_MIN_NODES"),
+    _works("--use-min-nodes", "Take the low end of a range of nodes.", "*_USE_MIN_NODES"),
     _works("-v --verbose", "Show the options that are in effect.", "*_DEBUG"),
     _works("--wckey=KEY", "A key to report usage by. By default the user's own.", "*_WCKEY"),
 ]
@@ -163,7 +168,7 @@ _WAIT_ALL_NODES = _works("--wait-all-nodes=0|1", "A job always waits for all its
 
 _SBATCH = [
     _works("-a --array=INDEXES", "A job array, such as `0-99:2,200%10`.", "SBATCH_ARRAY_INX"),
-    _refused("--batch=LIST", _NO_FEATURES, "SBATCH_BATCH"),
+    _refused("--batch=LIST", "the script runs on the job's first node", "SBATCH_BATCH"),
     _works("--export-file=FILE", "The job's variables, separated by NUL, from a file or a descriptor."),
     _works("--get-user-env[=MODE]", "Start from the user's login environment.", "SBATCH_GET_USER_ENV"),
     _works("--ignore-pbs", "Pass over `#PBS` and `#BSUB` lines.", "SBATCH_IGNORE_PBS"),

@@ -131,25 +131,6 @@ def mail_events(value: str) -> tuple[MailEvent, ...]:
     return tuple(dict.fromkeys(event for group in groups for event in group))
 
 
-def gpu_count(value: str) -> int:
-    if re.fullmatch(r"[^:]+:[0-9]+|[A-Za-z][\w.-]*", value):
-        raise Unsupported("GPUs have no types; give only a count")
-    return number(value)
-
-
-def gres(value: str) -> int | None:
-    """The number of GPUs. Raises RequestError for any other resource."""
-    if value.lower() == "none":
-        return 0
-    count = None
-    for item in filter(None, value.split(",")):
-        name, _, amount = item.removeprefix("gres:").removeprefix("gres/").partition(":")
-        if name != "gpu":
-            raise RequestError(ErrorCode.INVALID_GRES, f"the only generic resource is gpu, not {name!r}")
-        count = gpu_count(amount or "1")
-    return count
-
-
 def array(value: str) -> ArraySpec:
     """Raises RequestError."""
     members, percent, throttle = value.partition("%")
