@@ -69,9 +69,15 @@ _RESET = (
 _UNSET = ("SLURM_NPROCS", "SLURM_NTASKS", "SLURM_TASKS_PER_NODE")
 
 
+MAX_SETTINGS = 50
+"""Each may be a long host list."""
+
+
 async def update(session: Session, words: list[str]) -> list[str]:
     """Returns the lines that report failures."""
     pairs = list(_pairs(words))
+    if len(pairs) > MAX_SETTINGS:
+        raise CommandError(f"scontrol: error: an update may have at most {MAX_SETTINGS} settings")
     entities = {keyword(key, ("Job|Id", "JobN|ame", "Nod|eName")) for key, _ in pairs}
     if entities & {"jobid", "jobname"}:
         return await _update_jobs(session, pairs, "Job|Id" if "jobid" in entities else "JobN|ame")
