@@ -23,6 +23,8 @@ _OPTIONS = {
     "output": "output",
     "partition": "partition",
     "account": "account",
+    "qos": "qos",
+    "nice": "nice",
     "reservation": "reservation",
     "time_limit": "time",
     "array": "array",

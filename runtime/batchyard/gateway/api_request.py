@@ -20,6 +20,9 @@ class JobOptions(TypedDict, total=False):
     error: StrPath | None
     partition: str | None
     reservation: str | None
+    account: str | None
+    qos: str | None
+    nice: int | None
     nodes: int | None
     tasks: int | None
     cpus_per_task: int | None
@@ -50,6 +53,9 @@ _SBATCH_NAMES = {
     "error": "error",
     "partition": "partition",
     "reservation": "reservation",
+    "account": "account",
+    "qos": "qos",
+    "nice": "nice",
     "nodes": "nodes",
     "tasks": "ntasks",
     "cpus_per_task": "cpus-per-task",

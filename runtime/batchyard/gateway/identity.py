@@ -11,7 +11,7 @@ from typing import Any
 
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.process import Identity
-from batchyard.transport.nss import Lookups
+from batchyard.transport.nss import Lookups, find
 
 _SO_PEERGROUPS = 59
 NEEDED_SECONDS = 30
@@ -37,6 +37,10 @@ def peer_credentials(descriptor: int) -> tuple[int, int, tuple[int, ...]]:
     return uid, gid, tuple(_numbers(descriptor, _SO_PEERGROUPS, 64))
 
 
+def _group_names(groups: tuple[int, ...]) -> tuple[str, ...]:
+    return tuple(entry.gr_name if (entry := find(grp.getgrgid, gid)) else str(gid) for gid in groups)
+
+
 class Directory:
     """Users and groups. A look-up that hangs holds up only the commands that need its answer."""
 
@@ -48,7 +52,9 @@ class Directory:
         user = await self._need(pwd.getpwuid, uid, uid)
         group = await self._want(grp.getgrgid, gid, uid)
         name, home, shell = (user.pw_name, user.pw_dir, user.pw_shell) if user else (str(uid), "", "")
-        return Identity(uid, gid, name, group.gr_name if group else str(gid), groups, home, shell)
+        names = await self._want(_group_names, groups, uid) if groups not in ((), (gid,)) else None
+        primary = group.gr_name if group else str(gid)
+        return Identity(uid, gid, name, primary, groups, home, shell, names or ())
 
     async def user_id(self, name: str, asker: int) -> int | None:
         return await self._id(pwd.getpwnam, name, asker)
@@ -73,7 +79,7 @@ class Directory:
             problem = f"this host's directory of users does not answer about {key!r}; try again later"
             raise RequestError(ErrorCode.DIRECTORY_SILENT, problem) from None
 
-    async def _want(self, lookup: Callable[[Any], Any], key: int | str, asker: int) -> Any:
+    async def _want(self, lookup: Callable[[Any], Any], key: object, asker: int) -> Any:
         try:
             return await self._lookups.ask(lookup, key, asker, _WANTED_SECONDS)
         except TimeoutError:

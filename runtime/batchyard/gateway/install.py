@@ -21,6 +21,8 @@ COMMAND_NAMES = (
     "scontrol",
     "sacct",
     "sstat",
+    "sprio",
+    "sshare",
     "sacctmgr",
     "sreport",
     *_OWN_PROCESS,

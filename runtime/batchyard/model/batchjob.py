@@ -143,6 +143,10 @@ class BatchJobSpec(Section, frozen=True):
     partition: Annotated[_Name, Meta(description="`--partition`.")] | None = None
     reservation: Annotated[_Name, Meta(description="`--reservation`.")] | None = None
     account: Annotated[_Name, Meta(description="`--account`.")] | None = None
+    qos: Annotated[_Name, Meta(description="`--qos`.")] | None = None
+    nice: (
+        Annotated[int, Meta(ge=0, le=MAX_NUMBER - 2, description="`--nice`: lowers its priority.")] | None
+    ) = None
     resources: JobResources | None = None
     time_limit: (
         Annotated[int, Meta(description="`--time`: minutes, or text such as `2-12:00:00`.")] | str | None

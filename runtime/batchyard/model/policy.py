@@ -12,7 +12,7 @@ from batchyard.model.section import Section
 from batchyard.model.units import parse_minutes
 
 _TRES_NAME = re.compile(r"cpu|mem|node|billing|gres/[\w.+-]{1,64}(:[\w.+-]{1,64})?")
-_MIB_IN = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
+MIB_IN = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
 
 
 def tres_name(text: str) -> str:
@@ -28,7 +28,7 @@ def unit_weights(weights: Mapping[str, float | str]) -> dict[str, float]:
     found = {}
     for name, weight in weights.items():
         text = str(weight).strip().upper()
-        unit = _MIB_IN.get(text[-1:])
+        unit = MIB_IN.get(text[-1:])
         try:
             value = float(text[:-1]) / unit if unit else float(text)
         except ValueError:

@@ -8,7 +8,7 @@ from batchyard.slurm.accounting import sacctmgr, sreport
 from batchyard.slurm.control import scancel, scontrol, update
 from batchyard.slurm.options import Option, OptionTable
 from batchyard.slurm.profile_options import SH5UTIL
-from batchyard.slurm.reports import sacct, sinfo, squeue, sstat
+from batchyard.slurm.reports import sacct, sinfo, sprio, squeue, sshare, sstat
 from batchyard.slurm.submit.table import SALLOC, SBATCH, SRUN
 
 MARKER = "<!-- The rest is generated: python -m batchyard.slurm.compatibility docs/compatibility.md -->\n"
@@ -48,7 +48,7 @@ def _scontrol_verbs() -> Iterator[str]:
 
     rows = ((whole([f"{verb} {form}".strip()]), text) for verb, (_, _, form, text) in scontrol.VERBS.items())
     yield from _table(("Command", "Notes"), rows)
-    yield f"`update` sets a job's {whole(update.JOB_FIELDS)} and `Priority=0`.\n"
+    yield f"`update` sets a job's {whole(update.JOB_FIELDS)}. `Priority=0` holds it.\n"
     yield f"Refused commands: {whole(scontrol.REFUSED_VERBS)}.\n"
     yield f"Refused by `show`: {whole(scontrol.REFUSED_ENTITIES)}.\n"
 
@@ -56,7 +56,7 @@ def _scontrol_verbs() -> Iterator[str]:
 def refreshed(page: str) -> str:
     lines = [*_section(SBATCH, SRUN, SALLOC), *_section(scancel.OPTIONS), *_section(scontrol.OPTIONS)]
     lines += _scontrol_verbs()
-    for command in squeue, sinfo, sacct, sstat, sacctmgr, sreport:
+    for command in squeue, sinfo, sacct, sstat, sprio, sshare, sacctmgr, sreport:
         lines += _section(command.OPTIONS)
     lines += _section(SH5UTIL)
     return page.partition(MARKER)[0] + MARKER + "\n" + "\n".join(lines)

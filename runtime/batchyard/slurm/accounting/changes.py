@@ -1,59 +1,103 @@
 """`sacctmgr add`, `modify` and `delete`: their words as an edit, and what it did in Slurm's layout."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from batchyard.model import accounts
-from batchyard.model.accounts import Amendment, Edit, Selection
+from batchyard.model.accounts import PARENT_SHARES, Amendment, Edit, Selection, Settings
+from batchyard.model.qos import CLEAR
 from batchyard.model.usage import ROOT
-from batchyard.slurm.accounting.listings import CONDITIONS, REFUSED, selection
-from batchyard.slurm.accounting.terms import Terms
+from batchyard.slurm.accounting import limit_words, qos
+from batchyard.slurm.accounting.listings import CONDITIONS, REFUSED, selection, shares_text
+from batchyard.slurm.accounting.terms import Terms, clears_usage, number
 from batchyard.slurm.session import CommandError
 
+_ASSOCIATION = f"fair|share share|s prio|rity q|oslevel defaultq|os {limit_words.ASSOCIATION_KEYS}"
 _SETTINGS = {
-    "account": "par|ent d|escription o|rganization",
-    "user": "defaulta|ccount defaultw|ckey newn|ame",
+    "account": f"par|ent d|escription o|rganization {_ASSOCIATION} raw|usage",
+    "user": f"defaulta|ccount defaultw|ckey newn|ame {_ASSOCIATION} raw|usage",
+    "cluster": f"{_ASSOCIATION} raw|usage",
 }
 _ADDITIONS = {
-    "account": f"n|ames acc|ounts acct|s c|lusters {_SETTINGS['account']}",
-    "user": "n|ames u|sers acc|ounts acct|s w|ckeys defaulta|ccount defaultw|ckey c|lusters",
+    "account": f"n|ames acc|ounts acct|s c|lusters par|ent d|escription o|rganization {_ASSOCIATION}",
+    "user": f"n|ames u|sers acc|ounts acct|s w|ckeys defaulta|ccount defaultw|ckey c|lusters {_ASSOCIATION}",
 }
+_AMENDABLE = ("qoslevel",)
 
 
 def read(verb: str, entity: str, words: Sequence[str], cluster: str) -> Edit:
-    if verb == "add":
-        return _addition(entity, _terms(words, _ADDITIONS[entity], cluster, "Unknown option"))
     parts: dict[str, list[str]] = {"where": [], "set": []}
     part = parts["where"]
     for word in words:
-        if word.lower() in parts:
-            part = parts[word.lower()]
-        else:
+        if word.lower() not in parts:
             part.append(word)
-    wanted = selection(entity, _terms(parts["where"], CONDITIONS[entity], cluster, "Unknown condition"))
-    settings = Terms(
-        parts["set"], _SETTINGS[entity] * (verb == "modify"), refused=REFUSED, unknown="Unknown option"
-    )
+        elif verb != "add":
+            part = parts[word.lower()]
+    if entity == "qos":
+        return qos.read(verb, parts["where"], parts["set"])
+    if verb == "add":
+        return _addition(entity, _terms(parts["where"], _ADDITIONS[entity], cluster, "Unknown option"))
+    if entity == "cluster":  # its settings are those of the root account
+        _terms(parts["where"], "n|ames c|lusters", cluster, "Unknown condition", ("names", "clusters"))
+        wanted = Selection((ROOT,))
+    else:
+        wanted = selection(entity, _terms(parts["where"], CONDITIONS[entity], cluster, "Unknown condition"))
+    keys = _SETTINGS[entity] * (verb == "modify")
+    terms = Terms(parts["set"], keys, refused=REFUSED, unknown="Unknown option", amendable=_AMENDABLE)
     if wanted == Selection():
         raise CommandError(
             f" No conditions given to {'modify' if verb == 'modify' else 'remove'}, not executing."
         )
     if verb == "delete":
         return (accounts.DeleteAccounts if entity == "account" else accounts.DeleteUsers)(wanted)
-    if entity == "account":
-        values = _lowered(settings, "parent", "description", "organization")
+    if entity == "user":
+        first, second, third = *_lowered(terms, "defaultaccount", "defaultwckey"), terms.text("newname")
     else:
-        values = [*_lowered(settings, "defaultaccount", "defaultwckey"), settings.text("newname")]
-    if not any(values):
+        first, second, third = _lowered(terms, "parent", "description", "organization")
+    settings = _settings(terms)
+    if not (first or second or third) and settings == Settings():
         raise CommandError(" You didn't give me anything to set")
-    return (accounts.ModifyAccounts if entity == "account" else accounts.ModifyUsers)(wanted, *values)
+    kind = accounts.ModifyUsers if entity == "user" else accounts.ModifyAccounts
+    return kind(wanted, first, second, third, settings)
 
 
-def _terms(words: Sequence[str], keys: str, cluster: str, unknown: str) -> Terms:
-    terms = Terms(words, keys, bare="names", refused=REFUSED, unknown=unknown)
-    for name in terms.list("clusters", lower=True):
+def _terms(
+    words: Sequence[str], keys: str, cluster: str, unknown: str, naming: tuple[str, ...] = ("clusters",)
+) -> Terms:
+    terms = Terms(words, keys, bare="names", refused=REFUSED, unknown=unknown, amendable=_AMENDABLE)
+    for name in terms.list(*naming, lower=True):
         if name != cluster.lower():
             raise CommandError(f" This cluster '{name}' doesn't exist.\n        This is cluster '{cluster}'.")
     return terms
+
+
+def _settings(terms: Terms) -> Settings:
+    fields: dict[str, Any] = {}
+    if text := (terms.text("fairshare") or terms.text("shares")).lower():
+        fields["shares"] = (
+            PARENT_SHARES if text == "parent" else 1 if text == str(CLEAR) else number("Fairshare", text)
+        )
+    if text := terms.text("priority"):
+        fields["priority"] = CLEAR if text == str(CLEAR) else number("Priority", text)
+    if "qoslevel" in terms:
+        fields["qos"] = terms.list("qoslevel", lower=True)
+    if "defaultqos" in terms:
+        fields["default_qos"] = (
+            "" if terms.text("defaultqos") == str(CLEAR) else terms.text("defaultqos").lower()
+        )
+    return Settings(limits=limit_words.read(terms), clear_usage=clears_usage(terms), **fields)
+
+
+def _described(given: Settings, parent: str = "") -> list[str]:
+    shown = {
+        "Fairshare": None if given.shares is None else shares_text(given.shares),
+        **limit_words.described(given.limits, of_qos=False),
+        "Parent": parent,
+        "Priority": given.priority,
+        "QOS": ",".join(sorted(given.qos or ())),
+        "DefQOS": given.default_qos,
+    }
+    return [f"{name:<14}= {value}" for name, value in shown.items() if value not in (None, "")]
 
 
 def _lowered(terms: Terms, *keys: str) -> list[str]:
@@ -65,10 +109,10 @@ def _addition(entity: str, terms: Terms) -> Edit:
     if not (named.accounts if entity == "account" else named.users):
         raise CommandError(f" Need name of {entity} to add.")
     if entity == "user":
-        defaults = _lowered(terms, "defaultaccount", "defaultwckey")
-        return accounts.AddUsers(named.users, named.accounts, named.wckeys, *defaults)
+        account, wckey = _lowered(terms, "defaultaccount", "defaultwckey")
+        return accounts.AddUsers(named.users, named.accounts, named.wckeys, account, wckey, _settings(terms))
     parent, description, organization = _lowered(terms, "parent", "description", "organization")
-    return accounts.AddAccounts(named.accounts, parent or ROOT, description, organization)
+    return accounts.AddAccounts(named.accounts, parent or ROOT, description, organization, _settings(terms))
 
 
 def describe(edit: Edit, done: Amendment, cluster: str) -> str:
@@ -83,6 +127,10 @@ def _given(values: dict[str, str]) -> list[str]:
     return [f"{name} = {value}" for name, value in values.items() if value]
 
 
+def _users_reached(done: Amendment, cluster: str) -> list[str]:
+    return [f"{cluster} A = {account:<20} U = {user:<9}" for account, user in done.reached if user]
+
+
 def _sections(edit: Edit, done: Amendment, cluster: str) -> Iterator[tuple[str, list[str]]]:
     rows, keys = done.rows.associations, done.rows.wckeys
     names = [row.account for row in rows if not row.user]
@@ -93,7 +141,7 @@ def _sections(edit: Edit, done: Amendment, cluster: str) -> Iterator[tuple[str, 
             yield "Settings", [description, f"Organization    = {edit.organization or 'Parent/Account Name'}"]
             yield "Associations", [f"A = {name:<10} {cluster}" for name in names]
             customised = edit != accounts.AddAccounts(edit.names)
-            yield "Settings", [f"Parent        = {edit.parent}"] * customised
+            yield "Settings", _described(edit.settings, edit.parent) * customised
         case accounts.AddUsers() if rows or keys:
             yield "Adding User(s)", done.users
             defaults = {"Default Account": edit.default_account, "Default WCKey  ": edit.default_wckey}
@@ -108,12 +156,27 @@ def _sections(edit: Edit, done: Amendment, cluster: str) -> Iterator[tuple[str, 
                 "WCKeys =",
                 [f"U = {key.user:<9} W = {key.name:<10} {cluster}" for key in keys if key.name in named],
             )
+            yield "Non Default Settings", _described(edit.settings)
+        case accounts.AddQos() | accounts.ModifyQos() | accounts.DeleteQos():
+            yield from qos.sections(edit, done)
         case accounts.ModifyAccounts():
+            names = [account for account, user in done.reached if not user]
             yield "Modified accounts...", names * bool(edit.description or edit.organization)
-            moves = [f"{cluster} A = {name} of {done.former_parents[name]}" for name in names]
-            yield "Modified account associations...", moves * bool(edit.parent)
+            lines = [
+                f"{cluster} A = {name}" + f" of {done.former_parents[name]}" * (name != ROOT)
+                for name in names
+            ]
+            lines += _users_reached(done, cluster)
+            yield "Modified account associations...", lines * bool(edit.parent or edit.settings != Settings())
         case accounts.ModifyUsers():
-            yield "Modified users...", done.users
+            yield (
+                "Modified users...",
+                done.users * bool(edit.default_account or edit.default_wckey or edit.new_name),
+            )
+            yield (
+                "Modified user associations...",
+                _users_reached(done, cluster) * (edit.settings != Settings()),
+            )
         case accounts.DeleteUsers() if not (edit.selection.accounts or edit.selection.wckeys):
             yield "Deleting users...", done.users
         case accounts.DeleteUsers():

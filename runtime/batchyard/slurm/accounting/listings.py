@@ -3,25 +3,21 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from batchyard.model.accounts import Association, Directory, Selection, Tree, WCKey
+from msgspec.structs import replace
+
+from batchyard.model.accounts import PARENT_SHARES, Association, Directory, Selection, Tree, WCKey
+from batchyard.model.lineage import effective, lineage
 from batchyard.model.statements import Statement, StatementQuery
 from batchyard.model.usage import ROOT
+from batchyard.slurm.accounting import limit_words
 from batchyard.slurm.accounting.layout import Column, Layout
 from batchyard.slurm.accounting.terms import Terms
 from batchyard.slurm.reports.table import emit
 from batchyard.slurm.session import Session
 from batchyard.transport.requests import GetStatements
 
-NO_LIMITS = "there are no QOS definitions, limits or fair share"
-_LIMITS = (
-    "GrpJobs:7 GrpJobsAccrue:13 GrpTRES:13 GrpSubmit|Jobs:9 GrpWall:11 GrpTRESMins:13 GrpTRESRunMins:13 "
-    "GrpNodes:8 GrpCPUs:8 GrpMem|ory:7 GrpCPUMins:11 MaxJobs:7 MaxJobsAccrue:13 MaxTRES|PerJob:13 "
-    "MaxTRESPerNode:14 MaxSubmit|Jobs:9 MaxWall|DurationPerJob:11 MaxTRESMins|PerJob:13 MaxNodes|PerJob:8 "
-    "MaxCPUs|PerJob:8 MaxCPUMins|PerJob:11 Priority:10"
-)
 REFUSED = {
-    "fair|share share|s qos|level defaultq|os minprio|threshold withrawqos|level "
-    + " ".join(limit.partition(":")[0] for limit in _LIMITS.split()): NO_LIMITS,
+    **limit_words.ACCRUAL,
     "part|itions": "an association holds for every partition",
     "admin|level": "the administrators are root and the dispatcher's own user",
     "coord|inators flags": "only administrators change accounts",
@@ -59,12 +55,26 @@ class _Listed:
             row for row in statement.roster.associations if "withdeleted" in terms or not row.deleted
         ]
         self.accounts = {row.account: row for row in self.rows if not row.user}
+        self._settings: dict[tuple[str, str], Association] = {}
+
+    def settings(self, row: Association) -> Association:
+        """With what it inherits, unless that is to be left out."""
+        if not row.id or "woplimits" in self.terms:
+            return row if row.user or row.account != ROOT else effective([row])
+        key = (row.account, row.user)
+        if key not in self._settings:
+            inherited = effective(lineage(self.directory, row))
+            self._settings[key] = (
+                replace(inherited, qos=row.qos) if "withrawqoslevel" in self.terms else inherited
+            )
+        return self._settings[key]
 
     def associations(self) -> list["_Line"]:
         """Those that match, in the order of the tree."""
         wanted, terms, tree = self.wanted, self.terms, Tree(self.rows)
         accounts = tree.within(wanted.accounts) if "withsubaccounts" in terms else set(wanted.accounts)
         users, parents, ids = set(wanted.users), set(wanted.parents), set(terms.list("ids"))
+        qos = set(terms.list("qoslevel", lower=True))
         members: dict[str, list[Association]] = {}
         for row in sorted(self.rows, key=lambda row: row.user):
             if (
@@ -72,6 +82,7 @@ class _Listed:
                 and (row.user in users if users else not (row.user and "users" in terms))
                 and (not parents or row.parent in parents)
                 and (not ids or str(row.id) in ids)
+                and (not qos or qos.intersection(self.settings(row).qos))
                 and (row.default or "onlydefaults" not in terms)
             ):
                 members.setdefault(row.account, []).append(row)
@@ -94,6 +105,10 @@ class _Line:
     key: WCKey | None = None
 
     @property
+    def settings(self) -> Association:
+        return self.listed.settings(self.association)
+
+    @property
     def declared(self) -> Association:
         return self.listed.accounts.get(self.account, _NOBODY)
 
@@ -107,9 +122,13 @@ def _associated(get: Callable[[_Line], object]) -> Callable[[_Line], object]:
     return lambda line: get(line) if line.association.id or line.key else ""
 
 
-def _default(value: str) -> Callable[[_Line], object]:
-    """Slurm's, for what cannot be set here. The true value of a cluster from slurmdbd is not imported."""
-    return _associated(lambda line: "" if line.listed.statement.tres else value)
+def _setting(get: Callable[[Association], object]) -> Callable[[_Line], object]:
+    """The rollup imports none from slurmdbd."""
+    return lambda line: get(line.settings) if line.association.id and not line.listed.statement.tres else ""
+
+
+def shares_text(shares: int) -> str:
+    return "parent" if shares == PARENT_SHARES else str(shares)
 
 
 def _blank(line: _Line) -> str:
@@ -122,7 +141,7 @@ _COLUMNS: dict[str, Column[_Line]] = {
     "Cl|usters": Column("Cluster", 10, _associated(lambda line: line.listed.statement.cluster)),
     "Coord|inators": Column("Coord Accounts", 20, _blank),
     "DefaultA|ccount": Column("Def Acct", 10, lambda line: line.listed.directory.default_account(line.user)),
-    "DefaultQ|OS": Column("Def QOS", 9, _blank),
+    "DefaultQ|OS": Column("Def QOS", 9, _setting(lambda row: row.default_qos)),
     "DefaultW|CKey": Column("Def WCKey", 10, lambda line: line.listed.directory.default_wckey(line.user)),
     "Des|cription": Column("Descr", 20, lambda line: line.declared.description),
     "ID": Column("ID", 6, _associated(lambda line: (line.key or line.association).id), whole=True),
@@ -130,14 +149,14 @@ _COLUMNS: dict[str, Column[_Line]] = {
     "ParentI|D": Column("ParentID", 8, _associated(lambda line: line.parent_id), whole=True),
     "ParentN|ame": Column("ParentName", 10, lambda line: line.association.parent),
     "Part|ition": Column("Partition", 10, lambda line: line.association.partition),
-    "Q|OSLevel": Column("QOS", 20, _default("normal")),
-    "Sh|ares Fair|share": Column("Share", 9, _default("1")),
+    "Q|OSLevel": Column("QOS", 20, _setting(lambda row: ",".join(row.qos))),
+    "Sh|ares Fair|share": Column("Share", 9, _setting(lambda row: shares_text(row.shares))),
     "U|sers": Column("User", 10, lambda line: line.user),
     "W|CKeys": Column("WCKey", 10, lambda line: line.key.name if line.key else ""),
-    **{
-        name: Column(name.partition("|")[0], int(width), _blank)
-        for name, width in (limit.split(":") for limit in _LIMITS.split())
-    },
+    "Prio|rity": Column("Priority", 10, _setting(lambda row: "" if row.priority is None else row.priority)),
+    **limit_words.columns(lambda line: line.settings.limits, of_qos=False),
+    "GrpJobsA|ccrue": Column("GrpJobsAccrue", 13, _blank),
+    "MaxJobsA|ccrue": Column("MaxJobsAccrue", 13, _blank),
 }
 _CLUSTER_COLUMNS = _COLUMNS | {
     "ControlH|ost": Column("ControlHost", 15, _blank),
@@ -211,13 +230,13 @@ _ENTITIES = {
     ),
     "association": _Entity(
         _Listed.associations,
-        "acc|ounts acct|s u|sers par|ents i|ds c|lusters",
+        "acc|ounts acct|s u|sers par|ents i|ds q|oslevel c|lusters",
         "Cluster,Account,User,Partition,Share,Priority,GrpJobs,GrpTRES,GrpSubmit,GrpWall,GrpTRESMins,MaxJobs,"
         "MaxTRES,MaxTRESPerNode,MaxSubmit,MaxWall,MaxTRESMins,QOS,DefaultQOS,GrpTRESRunMins",
     ),
     "wckey": _Entity(_wckeys, "n|ames w|ckeys u|sers c|lusters", "WCKey,Cluster,User", name="W|CKeys"),
     "cluster": _Entity(
-        lambda listed: [_Line(listed, Association(1, ROOT))],
+        lambda listed: [_Line(listed, listed.accounts.get(ROOT) or Association(1, ROOT))],
         "n|ames c|lusters",
         "Cluster,ControlHost,ControlPort,RPC,Share,GrpJobs,GrpTRES,GrpSubmit,MaxJobs,MaxTRES,MaxSubmit,"
         "MaxWall,QOS,DefaultQOS",
@@ -225,8 +244,7 @@ _ENTITIES = {
     ),
 }
 _FLAGS = "where witha|ssociations withd|eleted withsub|accounts withc|oordinators only|defaults tree"
-# With no limits, there are none to leave out.
-_FLAGS += " wol|imits wopi|nfo wopl|imits"
+_FLAGS += " withr|awqoslevel wol|imits wopi|nfo wopl|imits"
 
 
 async def show(session: Session, layout: Layout, name: str, words: Sequence[str]) -> None:
@@ -234,6 +252,8 @@ async def show(session: Session, layout: Layout, name: str, words: Sequence[str]
     bare = "ids" if name == "association" else "names"
     terms = Terms(words, f"{entity.conditions} f|ormat", _FLAGS, bare=bare, refused=REFUSED)
     default = [entity.fields, entity.association_fields * ("withassociations" in terms)]
+    if name == "association" and ("wolimits" in terms or "woplimits" in terms):
+        default = ["Cluster,Account,User,Partition"]
     default.append("Coord" * ("withcoordinators" in terms))
     fields = terms.list("format") or ",".join(filter(None, default)).split(",")
     columns = layout.columns(_known(name, entity, terms), fields)

@@ -1,4 +1,4 @@
-"""sacctmgr: accounts, users and keys, and the rollup and archives on request."""
+"""sacctmgr: accounts, users, keys and QOS, and the rollup and archives on request."""
 
 import asyncio
 import os
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.slurm.accounting import changes, listings
+from batchyard.slurm.accounting import changes, listings, qos
 from batchyard.slurm.accounting.layout import STYLE_OPTIONS, Layout
 from batchyard.slurm.accounting.terms import Terms, moment
 from batchyard.slurm.control.words import keyword
@@ -42,12 +42,12 @@ _ENTITIES = {
     "account": "acc|ounts acct|s",
     "association": "ass|ociations",
     "cluster": "cl|usters",
+    "qos": "q|os",
     "tres": "tre|s",
     "user": "u|sers",
     "wckey": "w|ckeys",
 }
 REFUSED_WORDS = {
-    "q|os": listings.NO_LIMITS,
     "coo|rdinators": "only administrators change accounts",
     "j|obs run|awayjobs": "a job's record is the dispatcher's own, and cannot disagree with it",
     "con|figuration reconf|igure shu|tdown stat|s cle|ar": "there is no database daemon to ask",
@@ -114,6 +114,8 @@ async def _list(session: Session, layout: Layout, words: Sequence[str], associat
     entity = _entity("list", words, list(_ENTITIES))
     if entity == "tres":
         await listings.show_tres(session, layout, words[1:])
+    elif entity == "qos":
+        await qos.show(session, layout, words[1:])
     else:
         await listings.show(session, layout, entity, [*words[1:], *["withassoc"] * associations])
 
@@ -125,7 +127,8 @@ async def _change(session: Session, verb: str, words: Sequence[str], *, ask: boo
             raise CommandError(f" A dispatcher serves the one cluster of its manifest, which is {cluster}.")
         session.out(f" This cluster {cluster} already exists.  Not adding.\n")
         return 1
-    edit = changes.read(verb, _entity(verb, words, ("account", "user")), words[1:], cluster)
+    entities = ("account", "qos", "user", *["cluster"] * (verb == "modify"))
+    edit = changes.read(verb, _entity(verb, words, entities), words[1:], cluster)
     text = changes.describe(edit, await session.call(ChangeAccounts(edit, test_only=ask)), cluster)
     await session.say("changes", text or f" Nothing {_NOTHING[verb]}\n")
     if text and ask and await _agrees(session, "commit changes"):

@@ -1,7 +1,7 @@
 """The `Key=value` words of sacctmgr and sreport. Keys may be abbreviated, in any case."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from batchyard.slurm.control.words import keyword
 from batchyard.slurm.session import CommandError, Session
@@ -22,10 +22,12 @@ class Terms:
         bare: str = "",
         refused: Mapping[str, str] | None = None,
         unknown: str = "Unknown condition",
+        amendable: Container[str] = (),
     ) -> None:
         """`keys` and `flags` are names as `keyword` takes them. A word that is neither is a value of `bare`.
 
-        `refused` has lists of such names, each with the reason.
+        `refused` has lists of such names, each with the reason. For the `amendable` keys, `KEY+=a,b` has the
+        value `+a,+b`.
         """
         self._values: dict[str, list[str]] = {}
         for word in words:
@@ -37,8 +39,10 @@ class Terms:
                     raise CommandError(f" {name} is not supported: {reason}")
             if key is None and bare and not term:
                 key, value = bare, word
-            if key is None or operator:
+            if key is None or (operator and key not in amendable):
                 raise CommandError(f" {unknown}: {word}")
+            if operator:
+                value = ",".join(operator + item.strip(" \"'") for item in value.split(","))
             self._values.setdefault(key, []).append(value.strip("\"'"))
 
     def __contains__(self, key: str) -> bool:
@@ -64,3 +68,9 @@ def number(key: str, text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise CommandError(f" {key} must be a whole number below 1000000000, which '{text}' is not")
     return int(text)
+
+
+def clears_usage(terms: Terms) -> bool:
+    if "rawusage" in terms and terms.text("rawusage") != "0":
+        raise CommandError("sacctmgr: error: Raw usage can only be set to 0 (zero)")
+    return "rawusage" in terms

@@ -19,6 +19,7 @@ from batchyard.transport.requests import (
     Requeue,
     Resume,
     Suspend,
+    Top,
     WaitReady,
 )
 
@@ -88,6 +89,15 @@ async def suspend_or_resume(session: Session, verb: str, words: list[str]) -> li
         if job.suspended_for != "administrator":
             session.err(f"scontrol: job {job.ref} will resume once its CPUs are free\n")
     return [f"{error_text(RequestError(each.code, each.detail))} for job {each.subject}" for each in failures]
+
+
+async def top(session: Session, words: list[str]) -> list[str]:
+    refs, failures = parse_jobs(words)
+    try:
+        failures += (await session.call(Top(JobFilter(refs)))).failures if refs else ()
+    except RequestError as error:
+        failures += [Failure(error.code, error.detail, str(ref)) for ref in refs]
+    return failure_lines(failures)
 
 
 async def wait_job(session: Session, word: str) -> int:

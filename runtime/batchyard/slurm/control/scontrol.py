@@ -42,6 +42,7 @@ VERBS: dict[str, tuple[int, int | None, str, str]] = {
     "rel|ease": (1, None, "JOBS", "Undo a hold."),
     "req|ueue": (1, None, "JOBS", "Stop batch jobs and queue them again."),
     "requeueh|old": (1, None, "JOBS", "The same, and hold them."),
+    "top": (1, None, "JOBS", "Put pending jobs ahead of their owner's others. For administrators."),
     "su|spend": (1, None, "JOBS", "Stop running jobs' processes, and lend out their CPUs."),
     "res|ume": (1, None, "JOBS", "Let them go on, once their CPUs are free."),
     "cr|eate": (1, None, "reservation KEY=VALUE...", "Reserve nodes."),
@@ -67,7 +68,7 @@ VERBS: dict[str, tuple[int, int | None, str, str]] = {
 REFUSED_VERBS = (
     "abort", "cancel_reboot", "co|mpleting", "errnumstr", "fsdampeningfactor",
     "l|istpids", "n|otify", "pid|info", "reb|oot", "schedloglevel", "setdebug", "setdebugflags",
-    "shutdown", "takeover", "token", "top",
+    "shutdown", "takeover", "token",
 )  # fmt: skip
 _ARITY = {entry.replace("|", ""): (least, most) for entry, (least, most, _, _) in VERBS.items()}
 _ENTITIES = {
@@ -117,6 +118,8 @@ async def _perform(session: Session, options: dict[str, str], verb: str, argumen
     match verb:
         case "show":
             return await _show(session, options, arguments)
+        case "top":
+            failures = await jobs.top(session, arguments)
         case "wait_job":
             return await jobs.wait_job(session, arguments[0])
         case "write":

@@ -28,6 +28,7 @@ def _hosts(value: str) -> tuple[str, ...]:
 JOB_FIELDS: dict[str, tuple[str, Callable[[str], Any] | None]] = {
     "Com|ment": ("comment", values.text),
     "TimeL|imit": ("time_limit", parse_minutes),
+    "Pr|iority": ("priority", values.priority),
     "Ni|ce": ("nice", values.nice),
     "CPUsPerTa|sk": ("cpus_per_task", values.positive),
     "NumTasks": ("tasks", values.positive),

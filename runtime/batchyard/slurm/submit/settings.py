@@ -88,6 +88,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "mail-type": values.mail_events,
     "mpi": _one_of("none", "pmi2", "list", why="the types are none and pmi2"),
     "nice": values.nice,
+    "priority": values.priority,
     "no-kill": lambda value: value.lower() not in ("off", "no", "0"),
     "nodes": values.node_range,
     "ntasks": lambda value: values.number(value, 1, MAX_TASKS),

@@ -122,11 +122,11 @@ _COMMON = [
     _works("-p --partition=NAME", "One partition.", "*_PARTITION"),
     _refused("--power=FLAGS", "power is not managed", "*_POWER"),
     _works("--prefer=LIST", "Features to try first, in place of `--constraint`."),
-    _refused("--priority=N", "use --nice"),
+    _works("--priority=N", "A fixed priority, or `TOP`, from an administrator. 0 holds the job."),
     _works(
         "--profile=TYPES", "`all`, `none`, or any of task, energy, network, filesystem, gpu.", "*_PROFILE"
     ),
-    _works("-q --qos=NAME", "The QOS that is recorded. None sets any limit.", "*_QOS"),
+    _works("-q --qos=NAME", "The QOS, in place of the association's default.", "*_QOS"),
     _works("-Q --quiet", "Print only errors."),
     _refused("--reboot", "nodes are not rebooted"),
     _works("--reservation=NAME", "Run on this reservation's nodes, and end with it.", "*_RESERVATION"),

@@ -6,7 +6,7 @@ from typing import Literal, cast, get_args
 
 from batchyard.model import indexes
 from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.model.job import ArraySpec, Condition, Dependency, EarlySignal, MailEvent
+from batchyard.model.job import MAX_PRIORITY, ArraySpec, Condition, Dependency, EarlySignal, MailEvent
 from batchyard.model.limits import MAX_DEPENDENCIES, MAX_NUMBER, MAX_TASKS, MAX_TEXT_LENGTH
 from batchyard.model.profile import SOURCES, Source
 from batchyard.model.step import CpuBinding
@@ -56,6 +56,10 @@ def number(value: str, least: int = 0, most: int = MAX_NUMBER) -> int:
 
 def positive(value: str) -> int:
     return number(value, 1)
+
+
+def priority(value: str) -> int:
+    return MAX_PRIORITY if value.upper() == "TOP" else number(value, 0, MAX_PRIORITY)
 
 
 def nice(value: str) -> int:

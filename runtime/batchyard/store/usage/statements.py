@@ -65,6 +65,7 @@ def _roster(book: Book, cluster: str, catalog: Catalog) -> Roster:
     return Roster(
         [row for row in rows if (row.account, row.user) not in declared] + own.associations,
         [key for key in keys if (key.name, key.user) not in declared_keys] + own.wckeys,
+        own.qos,
     )
 
 
