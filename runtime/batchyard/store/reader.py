@@ -95,7 +95,8 @@ def encoded_history(
     engine: sa.Engine, wanted: JobFilter, since: int, until: int | None, *, duplicates: bool, with_steps: bool
 ) -> tuple[list[bytes], list[bytes]]:
     """Jobs and all their steps as they are stored, which is also how they are sent."""
-    conditions = _in_period(wanted.states, since, until)
+    may_have_paused = JobState.SUSPENDED in wanted.states and _records_suspensions(engine)
+    conditions = _in_period(wanted.states, since, until, may_have_paused)
     if not duplicates:
         conditions.append(jobs.c.latest)
     if wanted.refs:
@@ -127,7 +128,15 @@ def _fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[Any]:
     return rows
 
 
-def _in_period(states: tuple[JobState, ...], since: int, until: int | None) -> list[sa.ColumnElement[bool]]:
+def _records_suspensions(engine: sa.Engine) -> bool:
+    """Not until a dispatcher of this release has opened it."""
+    with transaction(engine) as connection:
+        return sa.inspect(connection).has_table(schema.suspensions.name)
+
+
+def _in_period(
+    states: tuple[JobState, ...], since: int, until: int | None, may_have_paused: bool
+) -> list[sa.ColumnElement[bool]]:
     def by_then(time: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
         return sa.true() if until is None else time <= until
 
@@ -136,7 +145,7 @@ def _in_period(states: tuple[JobState, ...], since: int, until: int | None) -> l
             return (jobs.c.started == 0) | (jobs.c.started > since)
         if state is JobState.RUNNING:
             return (jobs.c.started > 0) & by_then(jobs.c.started)
-        if state is JobState.SUSPENDED:
+        if state is JobState.SUSPENDED and may_have_paused:
             paused = schema.suspensions.c
             lasting = (paused.ended == 0) | (paused.ended >= since)
             within = (paused.ended == 0) | (paused.ended >= jobs.c.started)

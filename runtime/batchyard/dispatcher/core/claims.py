@@ -10,12 +10,14 @@ def add(state: State, claim: Claim) -> None:
     job = claim.job
     state.lending.claims[job.id] = claim
     earmarks.add(state, job.id, claim.shares)
+    state.ledger.promise(job, claim.candidate.partition, claim.shares)
     state.families[job.family].promised += 1
 
 
 def drop(state: State, job: Job) -> None:
     if state.lending.claims.pop(job.id, None):
         earmarks.remove(state, job.id)
+        state.ledger.withdraw_promise(job)
         family = state.families[job.family]
         family.promised -= 1
         state.to_review.update(family.throttled)

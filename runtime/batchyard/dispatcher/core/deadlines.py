@@ -80,7 +80,7 @@ def _end_grace(state: State, job: Job) -> bool:
         state.timers.set(job.id, state.now + 1)
     else:
         job.preempted_at = job.grace_until = 0
-        job.notices = tuple(notice for notice in job.notices if notice != "signal")
+        job.notices = tuple(notice for notice in job.notices if notice not in lifecycle.WARNINGS)
         state.save(job)
     return job.completing
 

@@ -7,7 +7,6 @@ from itertools import groupby
 
 import sqlalchemy as sa
 from msgspec.msgpack import Decoder
-from msgspec.structs import replace
 
 from batchyard.model import hostlist, reservation
 from batchyard.model.job import Job
@@ -68,10 +67,12 @@ def _pauses(store: sa.Connection, job: Job) -> tuple[tuple[int, int], ...]:
 
 def bookings(store: sa.Connection, since: int) -> Iterator[tuple[Key, Reservation]]:
     """Those that end after that time."""
+    if not sa.inspect(store).has_table(reservations.name):  # no dispatcher of this release has opened it
+        return
     records = store.scalars(sa.select(reservations.c.record).where(reservations.c.ended > since))
     for row in map(Decoder(reservation.Reservation).decode, records):
         began, flags = row.changed or row.start, sum(reservation.FLAG_BITS[flag] for flag in row.flags)
-        nodes, tres = hostlist.compress(row.nodes), _tres(replace(row.held, nodes=0))
+        nodes, tres = hostlist.compress(row.nodes), f"cpu={row.held.cpus}"
         if began < row.end:
             yield (
                 (row.id, row.segment),
