@@ -13,7 +13,7 @@ from batchyard.model.limits import MAX_TAIL_BYTES
 from batchyard.model.process import Identity, Inheritance, Streams
 from batchyard.model.profile import Profiling
 from batchyard.model.record import Count, Positive, Record, SignalNumber, Text, Timestamp
-from batchyard.model.resources import Resources, Share, Totals
+from batchyard.model.resources import Resources, Share, Totals, total
 
 
 class JobState(StrEnum):
@@ -245,8 +245,7 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     """The early signal and time-limit mails that this attempt has had."""
     switch_data: bytes = b""
     billing: int | None = None
-    requested_billing: int | None = None
-    """These two only in a partition with billing weights. Elsewhere it is the number of CPUs."""
+    """Of its allocation, in a partition with billing weights."""
     suspended_for: SuspendedFor | None = None
     """Why it is suspended. All but an administrator's suspension end once its CPUs are free."""
     suspended_at: int = 0
@@ -282,6 +281,11 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def nodes(self) -> list[str]:
         return [share.node for share in self.allocation]
+
+    @property
+    def held(self) -> Totals:
+        totals = total(self.allocation)
+        return totals if self.billing is None else msgspec.structs.replace(totals, billing=self.billing)
 
     @property
     def shown_state(self) -> JobState:

@@ -149,4 +149,5 @@ class Kubernetes(Section, frozen=True):
         gid = user.gid or user.uid
         primary = next((group.name for group in self.groups if group.gid == gid), name)
         groups = {gid, *(group.gid for group in self.groups if name in group.members)}
-        return Identity(user.uid, gid, name, primary, tuple(sorted(groups)))
+        names = tuple(group.name for group in self.groups if group.gid in groups)
+        return Identity(user.uid, gid, name, primary, tuple(sorted(groups)), group_names=names)

@@ -101,6 +101,12 @@ class Totals(Record, frozen=True):
     gpus: int = 0
     gres: Amounts = ()
     """Sorted. What has a type counts under `name:type` and, GPUs apart, under `name` too."""
+    billing: int | None = None
+    """Only where there are billing weights."""
+
+    @property
+    def billed(self) -> int:
+        return self.cpus if self.billing is None else self.billing
 
 
 def counted(amounts: Iterable[tuple[str, int]], gpu_types: Iterable[str] = ()) -> Amounts:

@@ -139,7 +139,7 @@ def _amounts(totals: Totals, *, billed: bool) -> list[Document]:
         "cpu": totals.cpus,
         "mem": totals.memory,
         "node": totals.nodes,
-        "billing": totals.cpus * billed,
+        "billing": totals.billed * billed,
         "gres/gpu": totals.gpus,
     }
     return [_tres(name, count) for name, count in counts.items() if count]

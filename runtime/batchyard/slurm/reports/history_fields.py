@@ -1,7 +1,7 @@
 """sacct's fields."""
 
 from batchyard.model.job import Job, JobState, Reason
-from batchyard.model.resources import Totals, total
+from batchyard.model.resources import Totals
 from batchyard.model.step import BATCH_STEP, step_name
 from batchyard.slurm.reports import job_facts as facts
 from batchyard.slurm.reports import usage_fields, values
@@ -27,7 +27,7 @@ def entry_id(entry: Entry, view: View) -> str:
 def totals(entry: Entry) -> Totals:
     if entry.step:
         return facts.step_totals(entry.step)
-    return total(entry.job.allocation) if entry.job.allocation else entry.job.requested
+    return entry.job.held if entry.job.allocation else entry.job.requested
 
 
 def _requested(entry: Entry) -> Totals:

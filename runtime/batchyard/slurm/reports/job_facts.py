@@ -1,5 +1,7 @@
 """What squeue, sacct, scontrol and the JSON documents all say about a job."""
 
+from msgspec.structs import replace
+
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Condition, Job, JobRef, JobState, Reason
 from batchyard.model.resources import Share, Totals, total
@@ -79,7 +81,9 @@ def node_list(job: Job) -> str:
 
 def totals(job: Job) -> Totals:
     """What it has, or else what it asks for."""
-    return total(shares(job)) if job.allocation else job.requested
+    if not job.allocation:
+        return job.requested
+    return total(shares(job)) if job.billing is None else replace(total(shares(job)), billing=job.billing)
 
 
 def step_totals(step: Step) -> Totals:

@@ -8,7 +8,7 @@ from batchyard.model.manifest import Partition
 from batchyard.model.node import Node, Power
 from batchyard.slurm.options import SLURM_VERSION
 from batchyard.slurm.reports import node_facts as facts
-from batchyard.slurm.reports import preemption_facts
+from batchyard.slurm.reports import policy_facts, preemption_facts
 from batchyard.slurm.reports.formats import Formats
 from batchyard.slurm.reports.node_facts import Base
 from batchyard.slurm.reports.table import Field, unused
@@ -154,6 +154,9 @@ _DISTINGUISHING: dict[str, Field[Group]] = _PARTITION_NAMES | {
     "%h OverSubscribe Share": Field(
         "OVERSUBSCRIBE", lambda g, v: preemption_facts.oversubscribe(g.partition)
     ),
+    "%I PriorityJobFactor": Field("PRIO_JOB_FACTOR", lambda g, v: g.partition.priority_job_factor),
+    "%g Groups": Field("GROUPS", lambda g, v: policy_facts.joined(g.partition.allow_groups) or "all"),
+    "%r Root": Field("ROOT", lambda g, v: "yes" if g.partition.root_only else "no"),
     "%M PreemptMode": Field("PREEMPT_MODE", lambda g, v: g.preempt_mode),
     "%L DefaultTime": Field("DEFAULTTIME", _default_time),
     "%s Size": Field("JOB_SIZE", _job_size, lambda g, v: g.partition.max_nodes or float("inf")),
@@ -197,9 +200,7 @@ _SUMS: dict[str, Field[Group]] = {
 
 _UNUSED = {
     "0": {"%d Disk": "TMP_DISK"},
-    "1": {"%I PriorityJobFactor": "PRIO_JOB_FACTOR"},
-    "all": {"%g Groups": "GROUPS", "%S AllocNodes": "ALLOCNODES"},
-    "no": {"%r Root": "ROOT"},
+    "all": {"%S AllocNodes": "ALLOCNODES"},
     "N/A": {"%V Cluster": "CLUSTER"},
     "UNLIMITED": {"%B MaxCPUsPerNode": "MAX_CPUS_PER_NODE"},
     NULL: {

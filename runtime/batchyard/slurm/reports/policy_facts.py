@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from batchyard.model import tres
 from batchyard.model.manifest import ClusterSpec, Partition
 from batchyard.model.policy import unit_weights
@@ -40,9 +42,26 @@ def billing_weights(partition: Partition) -> str:
     return joined(f"{name}={weight}" for name, weight in partition.billing_weights.items())
 
 
-def billing(spec: ClusterSpec, partition: Partition, totals: Totals) -> int:
+def billed(spec: ClusterSpec, partition: Partition, totals: Totals) -> Totals:
     weights = unit_weights(partition.billing_weights)
-    return int(tres.bill(tres.amounts(totals), weights, spec.priority.bill_largest))
+    return replace(totals, billing=int(tres.bill(tres.amounts(totals), weights, spec.priority.bill_largest)))
+
+
+def document(partition: Partition) -> dict[str, object]:
+    """Its fields in --json."""
+    return {
+        "allowed_accounts": joined(partition.allow_accounts),
+        "allowed_groups": joined(partition.allow_groups),
+        "allowed_qos": joined(partition.allow_qos),
+        "billing_weights": billing_weights(partition),
+        "denied_accounts": joined(partition.deny_accounts),
+        "denied_qos": joined(partition.deny_qos),
+        "maximum_memory_per_cpu": mebibytes(partition.max_memory_per_cpu),
+        "maximum_memory_per_node": mebibytes(partition.max_memory_per_node),
+        "min_nodes_per_job": partition.min_nodes,
+        "priority_job_factor": partition.priority_job_factor,
+        "qos": partition.qos,
+    }
 
 
 def enforced(spec: ClusterSpec) -> str:

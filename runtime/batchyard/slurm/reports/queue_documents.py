@@ -7,7 +7,7 @@ from batchyard.model.manifest import Partition
 from batchyard.model.node import Node
 from batchyard.model.resources import Share
 from batchyard.slurm.options import SLURM_VERSION
-from batchyard.slurm.reports import job_facts, node_facts, preemption_facts, values
+from batchyard.slurm.reports import job_facts, node_facts, policy_facts, preemption_facts, values
 from batchyard.slurm.reports.documents import Document
 from batchyard.slurm.reports.view import View
 from batchyard.transport.requests import Cluster
@@ -50,14 +50,8 @@ _UNUSED_NODE = _unused(
     ((), "next_state_after_reboot_flags"),
 )
 _UNUSED_PARTITION = _unused(
-    (
-        "",
-        "allowed_allocation_nodes allowed_accounts allowed_groups allowed_qos alternative billing_weights "
-        "denied_accounts denied_qos qos",
-    ),
-    (None, "default_memory_per_node maximum_memory_per_cpu maximum_memory_per_node over_time_limit"),
-    (0, "min_nodes_per_job"),
-    (1, "priority_job_factor"),
+    ("", "allowed_allocation_nodes alternative"),
+    (None, "default_memory_per_node over_time_limit"),
     (-1, "maximum_cpus_per_node"),
 )
 
@@ -84,7 +78,7 @@ def job(job: Job, view: View) -> Document:
         "array_task_string": job_facts.array_tasks(job, view) if group else "",
         "batch_flag": job.batch,
         "batch_host": job_facts.batch_host(job),
-        "billable_tres": float(totals.cpus) if job.allocation else None,
+        "billable_tres": float(totals.billed) if job.allocation else None,
         "cluster": view.cluster,
         "command": spec.command,
         "comment": spec.comment,
@@ -194,7 +188,7 @@ def node(node: Node) -> Document:
 
 def partition(partition: Partition, cluster: Cluster) -> Document:
     spec, nodes = cluster.manifest.spec, node_facts.members(cluster, partition)
-    totals = node_facts.capacity(nodes)
+    totals = policy_facts.billed(spec, partition, node_facts.capacity(nodes))
     return {
         "name": partition.name,
         "flags": ["default"] if partition.name == spec.default_partition else [],
@@ -213,5 +207,6 @@ def partition(partition: Partition, cluster: Cluster) -> Document:
         "total_cpus": totals.cpus,
         "total_nodes": totals.nodes,
         "tres": values.tres(totals, job_facts.QUEUE_TRES),
+        **policy_facts.document(partition),
         **_UNUSED_PARTITION,
     }

@@ -7,7 +7,7 @@ from batchyard.model.manifest import Partition
 from batchyard.model.node import Node
 from batchyard.slurm.options import SLURM_VERSION
 from batchyard.slurm.reports import node_facts as facts
-from batchyard.slurm.reports import preemption_facts, values
+from batchyard.slurm.reports import policy_facts, preemption_facts, values
 from batchyard.slurm.reports.job_facts import QUEUE_TRES
 from batchyard.slurm.reports.values import NULL
 from batchyard.slurm.reports.view import View
@@ -56,29 +56,33 @@ def node_lines(node: Node, view: View, *, details: bool) -> Iterator[str]:
 
 def partition_lines(partition: Partition, cluster: Cluster) -> Iterator[str]:
     spec, nodes = cluster.manifest.spec, facts.members(cluster, partition)
-    totals = facts.capacity(nodes)
+    totals = policy_facts.billed(spec, partition, facts.capacity(nodes))
     default_time = "NONE" if partition.default_time is None else values.limit(partition.default_minutes)
     yield f"PartitionName={partition.name}"
-    yield "AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL"
-    yield f"AllocNodes=ALL Default={'YES' if partition.name == spec.default_partition else 'NO'} QoS=N/A"
+    yield policy_facts.access(partition)
+    default = "YES" if partition.name == spec.default_partition else "NO"
+    yield f"AllocNodes=ALL Default={default} QoS={partition.qos or 'N/A'}"
     yield (
         f"DefaultTime={default_time} DisableRootJobs=NO ExclusiveUser=NO "
         f"GraceTime={partition.grace_seconds} Hidden=NO"
     )
     yield (
         f"MaxNodes={partition.max_nodes or 'UNLIMITED'} MaxTime={values.limit(partition.max_minutes)} "
-        "MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED"
+        f"MinNodes={partition.min_nodes} LLN=NO MaxCPUsPerNode=UNLIMITED"
     )
     yield f"Nodes={facts.names(nodes) or NULL}"
     yield (
-        f"PriorityJobFactor=1 PriorityTier={partition.priority_tier} RootOnly=NO "
+        f"PriorityJobFactor={partition.priority_job_factor} PriorityTier={partition.priority_tier} "
+        f"RootOnly={'YES' if partition.root_only else 'NO'} "
         f"ReqResv=NO OverSubscribe={preemption_facts.oversubscribe(partition)}"
     )
     yield f"OverTimeLimit=NONE PreemptMode={preemption_facts.mode(spec, partition)}"
     yield f"State={partition.state} TotalCPUs={totals.cpus} TotalNodes={totals.nodes} SelectTypeParameters=NONE"
     yield "JobDefaults=(null)"
-    yield f"DefMemPerCPU={spec.memory_per_cpu(partition)} MaxMemPerNode=UNLIMITED"
+    yield f"DefMemPerCPU={spec.memory_per_cpu(partition)} {policy_facts.most_memory(partition)}"
     yield f"TRES={values.tres(totals, QUEUE_TRES) or NULL}"
+    if partition.billing_weights:
+        yield f"TRESBillingWeights={policy_facts.billing_weights(partition)}"
 
 
 def configuration(cluster: Cluster, view: View) -> str:
@@ -90,7 +94,7 @@ def configuration(cluster: Cluster, view: View) -> str:
     default = next((p for p in spec.partitions if p.name == spec.default_partition), None)
     has_gpus = any(node_set.gpus for node_set in spec.node_sets)
     settings = {
-        "AccountingStorageEnforce": "none",
+        "AccountingStorageEnforce": policy_facts.enforced(spec),
         "AccountingStorageTRES": "cpu,mem,energy,node,billing,fs/disk,vmem,pages" + ",gres/gpu" * has_gpus,
         "AccountingStorageType": "accounting_storage/slurmdbd",
         "AccountingStoreFlags": "job_comment",
@@ -122,7 +126,7 @@ def configuration(cluster: Cluster, view: View) -> str:
         "NEXT_JOB_ID": cluster.next_job_id,
         "OverTimeLimit": "0 min",
         **preemption_facts.settings(spec),
-        "PriorityType": "priority/basic",
+        **policy_facts.settings(spec),
         "PrivateData": "none",
         "ProctrackType": f"proctrack/{containers.plugin}",
         "Prolog": containers.prolog,

@@ -98,7 +98,7 @@ _COLUMNS: dict[str, Column[_Line]] = {
     "U|ser": Column("User", 10, lambda line: line.standing.row.user),
 }
 _BRIEF = "Account,User,{}RawShares,NormShares,RawUsage,EffectvUsage,FairShare"
-_LONG = "Account,User,{}RawShares,NormShares,RawUsage,NormUsage,EffectvUsage,FairShare,LevelFS,GrpTRESMins,TRESRunMins"
+_LONG = _BRIEF.replace("Effectv", "NormUsage,Effectv") + ",LevelFS,GrpTRESMins,TRESRunMins"
 
 
 async def run(session: Session) -> int:

@@ -81,7 +81,7 @@ def tres(totals: Totals, order: str, unit: int | None = None) -> str:
     """Trackable resources. Each command has an order of its own, and leaves out what is zero."""
     amounts = {
         "cpu": totals.cpus,
-        "billing": totals.cpus,
+        "billing": totals.billed,
         "node": totals.nodes,
         "gres/gpu": totals.gpus,
         "mem": totals.memory and size(totals.memory, MEBIBYTES, unit),

@@ -10,7 +10,7 @@ from msgspec.msgpack import Decoder
 
 from batchyard.model import hostlist, reservation
 from batchyard.model.job import Job
-from batchyard.model.resources import Totals, total
+from batchyard.model.resources import Totals
 from batchyard.model.usage import ROOT, Charges, Event, Reservation, Run
 from batchyard.store.schema import control, jobs, node_events, reservations, suspensions
 from batchyard.store.usage.calendar import Calendar
@@ -33,7 +33,7 @@ def during(since: int, until: int) -> sa.ColumnElement[bool]:
 
 @lru_cache(maxsize=1024)
 def _tres(held: Totals) -> str:
-    counts = {"billing": held.cpus, "cpu": held.cpus, "gres/gpu": held.gpus, "mem": held.memory}
+    counts = {"billing": held.billed, "cpu": held.cpus, "gres/gpu": held.gpus, "mem": held.memory}
     return ",".join(f"{name}={count}" for name, count in (counts | {"node": held.nodes}).items() if count)
 
 
@@ -47,7 +47,7 @@ def _run(job: Job, pauses: tuple[tuple[int, int], ...]) -> Run:
         spec.wckey, spec.partition, spec.qos or "normal", job.state.value,
         f"0:{signal}" if signal else f"{job.status >> 8}:0",
         job.resized or job.submitted, eligible, job.resized or job.started, job.ended, spec.time_limit or 0,
-        hostlist.compress(job.nodes), _tres(total(job.allocation)), _tres(job.requested),
+        hostlist.compress(job.nodes), _tres(job.held), _tres(job.requested),
         job.requested.cpus * job.task_count, spec.workdir, group=owner.group,
         reservation=job.reservation_id, reservation_name=spec.reservation, suspensions=pauses,
     )  # fmt: skip

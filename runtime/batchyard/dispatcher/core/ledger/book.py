@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from batchyard.dispatcher.core.ledger import rules
 from batchyard.dispatcher.core.ledger.lines import Lines
 from batchyard.dispatcher.core.ledger.meter import NO_DECAY, Decay, Meter
@@ -235,8 +237,10 @@ class Ledger:
         self._submit(bucket, entry.count)
         weighted = spec.partition in self._weights
         if job.state is JobState.PENDING:
-            asked = self.holding(spec, spec.partition, job.requested, []) if weighted else None
-            job.billing, job.requested_billing = None, asked and int(asked.amounts["billing"])
+            job.billing = None
+            if weighted:
+                asked = self.holding(spec, spec.partition, job.requested, [])
+                job.requested = replace(job.requested, billing=int(asked.amounts["billing"]))
             return entry
         if not (old and held and old.shares is job.allocation and old.spec is spec):
             held = self.holding(spec, spec.partition, total(job.allocation), job.nodes)
