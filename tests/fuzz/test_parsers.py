@@ -88,8 +88,9 @@ def test_traces(size, rows):
         assert all(each.wait >= 0 for each in schedule.outcomes)
 
 
-_PMI_COMMANDS = """init get_maxes get_appnum put get barrier_in finalize abort publish_name spawn fullinit kvs-put
-    kvs-get kvs-fence job-getid info-getjobattr info-putnodeattr info-getnodeattr ring name-publish"""
+_PMI_COMMANDS = """init get_maxes get_appnum put get barrier_in finalize abort publish_name spawn
+    fullinit kvs-put kvs-get kvs-fence job-getid info-getjobattr info-putnodeattr info-getnodeattr
+    ring name-publish"""
 _PMI_KEYS = "key value kvsname exitcode pmi_version pmirank thrid wait msg mcmd ring-count ring-left isworld"
 _PMI_REQUEST = st.tuples(
     st.integers(0, 1),
