@@ -6,6 +6,7 @@ A program may hang even in `exec`, so each run has a thread, and the event loop 
 import asyncio
 import logging
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -98,6 +99,7 @@ class Checkup:
 
 def _one_line(text: str) -> str:
     """As a node's reason, which reports print in a column."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", text)  # colours
     lines = ("".join(c if c.isprintable() else " " for c in line).split() for line in text.splitlines())
     return "; ".join(" ".join(words) for words in lines if words)[:_MAX_REASON_LENGTH].strip() or "failed"
 

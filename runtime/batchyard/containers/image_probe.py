@@ -16,7 +16,7 @@ _NOBODY = 65534
 class ImageProbe(Checkup):
     def __init__(self, spool: str, changed: Callable[[], None]) -> None:
         super().__init__("the trial of an image", changed)
-        self._folder = f"{spool}/empty"
+        self._folder = f"{spool}/image-trial"
 
     @property
     def problem(self) -> str:
@@ -28,6 +28,7 @@ class ImageProbe(Checkup):
 
     def _try(self, plugin: LaunchPlugin) -> str:
         os.makedirs(self._folder, exist_ok=True)
-        os.chmod(self._folder, 0o755)
-        user = {} if os.geteuid() else {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
-        return plugin.probe(partial(self.command, **user), self._folder)
+        if os.geteuid():
+            return plugin.probe(self.command, self._folder)
+        os.chown(self._folder, _NOBODY, _NOBODY)
+        return plugin.probe(partial(self.command, user=_NOBODY, group=_NOBODY, extra_groups=[]), self._folder)

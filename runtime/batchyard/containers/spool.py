@@ -8,6 +8,7 @@
     guests                        the users to whom the node has lent a name
     shepherds/NAME                each shepherd's socket
     profiles/JOB_STEP_NODE        a profile that the merger has not yet taken
+    image-trial/                  where the launch plugin tries an image
     plugins/NAME/                 a container plugin's own
 
 Launches are not synced: they can be lost only in a reboot, which changes the node's incarnation.

@@ -16,6 +16,8 @@ from batchyard.plugins.launch.interface import Environment, LaunchPlugin, Reques
 _DEFAULTS = {"program": "apptainer", "gpus": "nv"}
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 _QUIETLY = ("--silent", "--nocolor")
+_PROGRAM_FOLDERS = ("/usr", "/bin", "/lib", "/lib64")
+_FUSE = "/dev/fuse"
 _PARENT = b"Apptainer runtime parent"
 _FILE_SYSTEMS = (b"squashfuse", b"fuse-overlayfs", b"fuse2fs", b"gocryptfs")
 _LEFT_BY_AN_IMAGE = [
@@ -49,15 +51,21 @@ class Apptainer(LaunchPlugin):
                 return os.path.realpath(path)  # its helpers lie beside it, and not beside a link
         raise FileNotFoundError(errno.ENOENT, f"{name} is not installed")
 
-    def probe(self, trial: Trial, empty_folder: str) -> str:
-        """Runs the node's own /bin/true in an image that is otherwise empty."""
+    def probe(self, trial: Trial, scratch: str) -> str:
+        """Runs the node's own /bin/true in an image file that is otherwise empty."""
         try:
             program = self._program()
         except FileNotFoundError as error:
             return str(error.strerror)
-        mounts = [Mount(path, path) for path in ("/usr", "/bin", "/lib", "/lib64") if os.path.isdir(path)]
-        argv = [program, *_QUIETLY, "exec", *map(_mount, mounts), empty_folder, "/bin/true"]
-        return trial(argv, {"PATH": f"{os.path.dirname(program)}:{_SYSTEM_PATH}"})
+        environment = {"PATH": f"{os.path.dirname(program)}:{_SYSTEM_PATH}", "TMPDIR": scratch}
+        folder, image = f"{scratch}/empty", f"{scratch}/empty.sif"
+        if not os.path.exists(image):
+            trial(["mkdir", "-p", folder], environment)
+            if problem := trial([program, *_QUIETLY, "build", image, folder], environment):
+                return problem
+        unpack = ["--unsquash"] if trial(["sh", "-c", f": <>{_FUSE}"], environment) else []
+        mounts = [_mount(Mount(path, path)) for path in _PROGRAM_FOLDERS if os.path.isdir(path)]
+        return trial([program, *_QUIETLY, "exec", *unpack, *mounts, image, "/bin/true"], environment)
 
     def command(self, request: Request, argv: list[bytes], environment: Environment) -> list[bytes]:
         program = self._program()
@@ -109,7 +117,7 @@ def _mount(mount: Mount) -> str:
 
 def _can_mount_files() -> bool:
     try:
-        os.close(os.open("/dev/fuse", os.O_RDWR))
+        os.close(os.open(_FUSE, os.O_RDWR))
     except OSError:
         return False
     return True

@@ -26,8 +26,11 @@ class LaunchPlugin(ABC):
         """Raises ValueError for bad options."""
 
     @abstractmethod
-    def probe(self, trial: Trial, empty_folder: str) -> str:
-        """Why this node cannot run images, or nothing. It is called in a thread, and may block."""
+    def probe(self, trial: Trial, scratch: str) -> str:
+        """Why this node cannot run images, or nothing. It is called in a thread, and may block.
+
+        `scratch` is a folder that `trial` may write in, and that is kept for the next probe.
+        """
 
     @abstractmethod
     def command(self, request: Request, argv: list[bytes], environment: Environment) -> list[bytes]:

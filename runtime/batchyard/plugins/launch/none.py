@@ -8,7 +8,7 @@ _WHY = "the cluster has images turned off"
 
 
 class NoImages(LaunchPlugin):
-    def probe(self, trial: Trial, empty_folder: str) -> str:
+    def probe(self, trial: Trial, scratch: str) -> str:
         return _WHY
 
     def command(self, request: Request, argv: list[bytes], environment: Environment) -> list[bytes]:
