@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from batchyard.model.job import Job, JobSpec, JobState
 from batchyard.model.process import Identity
+from batchyard.model.reservation import Reservation
 from batchyard.model.resources import Share, Totals
 from batchyard.store.database import migrate, open_engine
 from batchyard.store.records import Changes, NodeEvent
@@ -94,6 +95,38 @@ def test_requeues_resizes_and_outages_count_the_same_before_and_after_a_rollup(s
     assert stored_figures(store.url, "day")[store.origin][ANN, "cpu"] == use.allocated
     assert store.first_day() == unrolled
     assert "0 job records" in store.roll()
+
+
+def test_suspensions_reservations_and_maintenance_count_the_same_before_and_after_a_rollup(store):
+    def booking(id, start, flags=()):
+        start, payers = store.origin + start, (("root", "ann", ""),) * (not flags)
+        row = Reservation(
+            id, f"r{id}", start, start + 1000, ("n1", "n2"), Totals(2, 16), flags=flags, payers=payers
+        )
+        return {(id, 0): (row, False)}
+
+    at = store.origin
+    store.commit(
+        replace(store.job(1, 100, 400), suspended_at=at + 350, suspended_seconds=150),
+        replace(store.job(2, 3000, 3100), reservation_id=1),
+        suspensions={(1, 0, at + 150): at + 250, (1, 0, at + 300): at + 350},
+        reservations=booking(1, 3000) | booking(2, 9000, ("MAINT",)),
+    )
+    unrolled = store.first_day()
+    use = unrolled["cluster", "cpu"]
+    assert (use.allocated, use.planned_down) == (4 * 150 + 16 * 1000, 16 * 1000)
+    assert unrolled[ANN, "cpu"] == use.allocated
+    store.roll()
+    assert store.first_day() == unrolled
+    report = (
+        "-nP",
+        "-tseconds",
+        "reservation",
+        "utilization",
+        "start=now-6days",
+        "format=Name,Allocated,Idle",
+    )
+    assert batchyard(store.url, "sreport", *report).stdout.split() == ["r1|400|15600", "r2|0|16000"]
 
 
 def test_usage_reaches_the_present_and_late_news_is_rolled_up_again(store):

@@ -2,20 +2,24 @@ import os
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 
 from batchyard.model.errors import RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobRef, JobSpec, JobState, Reason
 from batchyard.model.process import Identity
+from batchyard.model.reservation import Reservation
 from batchyard.model.resources import Totals
-from batchyard.store import reader, schema
+from batchyard.store import migrations, reader, schema
 from batchyard.store.backup import back_up, restore
-from batchyard.store.database import StoreError, UnusableStore, migrate, open_engine
-from batchyard.store.records import Changes, NodeEvent
+from batchyard.store.database import StoreError, UnusableStore, migrate, open_engine, transaction
+from batchyard.store.records import Changes, NodeEvent, PartitionOverride
 from batchyard.store.term import TAKEOVER_SECONDS, Claimant, Deposed, resign
-from batchyard.store.writer import Writer
+from batchyard.store.usage import own
+from batchyard.store.writer import Writer, _job_row
 
 
 @pytest.fixture
@@ -43,6 +47,36 @@ def test_the_migrations_build_the_schema(engine):
     migrate(engine)
     with engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_a_store_from_before_reservations_is_read_and_then_takes_them(database_url):
+    engine, config, old = open_engine(database_url), Config(), job(1, state=JobState.RUNNING, started=200)
+    config.set_main_option("script_location", migrations.__path__[0])
+    with transaction(engine, write=True) as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, "0001")
+        connection.execute(schema.jobs.insert().values(_job_row(old, True)))
+        assert list(own.bookings(connection, 0)) == []
+    assert found(engine, states=(JobState.RUNNING, JobState.SUSPENDED)) == [1]
+    migrate(engine)
+    writer, drained = (
+        Writer(engine, Claimant(engine).try_to_take(0)),
+        {"main": PartitionOverride("DRAIN", "UP")},
+    )
+    booked = Reservation(4, "r", 10, 20, ("n1",), Totals(1, 8))
+    changes = Changes(
+        reservations={(4, 0): (booked, True)}, suspensions={(1, 0, 300): 400}, partition_overrides=drained
+    )
+    writer.commit(writer.prepare(changes), 2)
+    loaded = reader.load(engine, 1)
+    assert (loaded.reservations, loaded.last_reservation_id, loaded.partition_overrides) == (
+        [booked],
+        4,
+        drained,
+    )
+    assert [found(engine, at, at, states=(JobState.SUSPENDED,)) for at in (250, 350, 450)] == [[], [1], []]
+    writer.close()
+    engine.dispose()
 
 
 def test_a_store_from_a_newer_release_is_refused(engine):
