@@ -107,9 +107,8 @@ def test_options(capped, line):
     assert "malformed input" not in command(capped, *line)[1]
 
 
-_DIRECTIVE = texts(
-    ["\n#SBATCH ", "\n#PBS ", "\n#BSUB ", " ", *["-n", "-t", "-J", "-l", "-W", "-a", "-w", "--mem=", "nodes=", "a", ":", ",", "#", "=", "[", "]"]]
-)
+_WORDS = "-n -t -J -l -W -a -w --mem= nodes= a : , # = [ ]"
+_DIRECTIVE = texts(["\n#SBATCH ", "\n#PBS ", "\n#BSUB ", " ", *_WORDS.split()])
 
 
 @fuzz(100)
@@ -175,7 +174,8 @@ HOST_LISTS = [
 ]
 TAKING_HOSTS = [
     "sbatch --wrap=true -w {}", "sbatch --wrap=true -x {}", "sbatch --wrap=true -F file", "srun -w {} true",
-    "salloc -w {} true", "squeue -w {}", "sinfo -n {}", "sacct -N {}", "scancel -w {}", "scontrol show node {}",
+    "salloc -w {} true", "squeue -w {}", "sinfo -n {}", "sacct -N {}", "scancel -w {}",
+    "scontrol show node {}",
     "scontrol show hostnames {}", "scontrol show hostlist {}", "scontrol update nodename={} state=resume",
     "scontrol update jobid=1 reqnodelist={}", "scontrol update jobid=1 excnodelist={}",
     "scontrol create reservation start=now duration=1 user=root nodes={}",

@@ -12,7 +12,7 @@ _MAX_GPUS = 1024
 class _Declared(NamedTuple):
     name: str
     type: str
-    count: int
+    amount: int
     files: tuple[str, ...] = ()
     consumed: bool = True
 
@@ -25,7 +25,7 @@ def _listed(text: str) -> list[_Declared]:
         count = values.count(rest.pop()) if rest and values.is_count(rest[-1]) else 1
         types = [word for word in rest if word.lower() != "no_consume"]
         found.append(_Declared(name.lower(), ":".join(types), count, consumed=types == rest))
-    if sum(each.count for each in found if each.name == "gpu") > _MAX_GPUS:
+    if sum(each.amount for each in found if each.name == "gpu") > _MAX_GPUS:
         raise ValueError(f"a node may have at most {_MAX_GPUS} GPUs")
     return found
 
@@ -70,7 +70,7 @@ def _fields(line: Settings, described: list[_Declared]) -> dict[str, Any]:
             line.note("Gres", f"{each.name} is left out, since it is no_consume; make it a feature")
         else:
             key = f"{each.name}:{each.type}" if each.type else each.name
-            counted[key] = counted.get(key, 0) + each.count
+            counted[key] = counted.get(key, 0) + each.amount
     return _gpus(line, gpus, [each for each in described if each.name == "gpu"]) | (
         {"gres": counted} if counted else {}
     )
@@ -78,10 +78,10 @@ def _fields(line: Settings, described: list[_Declared]) -> dict[str, Any]:
 
 def _gpus(line: Settings, wanted: list[_Declared], described: list[_Declared]) -> dict[str, Any]:
     """In gres.conf's order, which is how they are numbered."""
-    missing = [each.type for each in wanted for _ in range(each.count)]
+    missing = [each.type for each in wanted for _ in range(each.amount)]
     devices: list[tuple[str, str]] = []
     for entry in described:
-        for file in entry.files or [""] * min(entry.count, len(missing)):
+        for file in entry.files or [""] * min(entry.amount, len(missing)):
             match = next(
                 (kind for kind in missing if not kind or entry.type.lower() in ("", kind.lower())), None
             )

@@ -20,18 +20,15 @@ _RUNNING, _SUSPENDED = 1, 2
 def past_usage(slurm: Slurmdbd, qos: Iterable[Qos], priority: Priority, now: int) -> list[Consumption]:
     by_id = {each.id: each for each in qos}
     lasting = {id for id, each in by_id.items() if "NoDecay" in each.flags}
-    owners = sa.select(*map(sa.column, ("id_assoc", "acct", "user"))).select_from(
-        sa.table(slurm.table("assoc"))
-    )
-    users = {id: (account, user, "") for id, account, user in slurm.source.execute(owners) if user}
+    users = slurm.users()
     totals: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     query = _seconds(slurm.table("job"), priority, lasting, now)
-    for association, qos_id, tres, decayed, whole in slurm.source.execute(query):
-        amounts, its = slurm.amounts(tres), by_id.get(qos_id)
+    for row in slurm.source.execute(query):
+        amounts, its = slurm.amounts(row.tres_alloc), by_id.get(row.id_qos)
         amounts = {"billing": amounts.get("cpu", 0)} | amounts | {WALL: 1}
-        charged = {users.get(association): decayed}
+        charged = {users.get(row.id_assoc): row.decayed}
         if its:
-            charged["", "", its.name] = whole if qos_id in lasting else decayed
+            charged["", "", its.name] = row.whole if its.id in lasting else row.decayed
         for key, seconds in charged.items():
             if key and seconds:
                 weight = float(seconds) * (its.usage_factor if its else 1)
@@ -48,7 +45,9 @@ def _seconds(table: str, priority: Priority, lasting: set[int], now: int) -> sa.
     since = 0 if priority.usage_reset_period == "none" else int(Decay(priority).last_reset(now))
     half_life = priority.half_life_seconds
     # While a job is suspended, `paused` is when its clock stopped.
-    last = sa.case((ended > 0, ended), (state == _RUNNING, now), (state == _SUSPENDED, paused), else_=began)
+    last: sa.ColumnElement[Any] = sa.case(
+        (ended > 0, ended), (state == _RUNNING, now), (state == _SUSPENDED, paused), else_=began
+    )
     part = sa.case((state == _SUSPENDED, 1), else_=sa.func.greatest(0, 1 - paused * 1.0e0 / (last - began)))
     first, last = sa.func.greatest(began, since), sa.func.least(last, now)
     decayed = whole = last - first
@@ -57,6 +56,6 @@ def _seconds(table: str, priority: Priority, lasting: set[int], now: int) -> sa.
         faded = [sa.func.exp((moment - now) * (math.log(2) / half_life)) for moment in (first, last)]
         decayed = (faded[1] - faded[0]) * (half_life / math.log(2))
         wanted.append((last > now - _HALF_LIVES * half_life) | qos.in_(lasting))
-    keys = [sa.column(name) for name in ("id_assoc", "id_qos", "tres_alloc")]
-    sums = sa.func.sum(decayed * part), sa.func.sum(whole * part)
+    keys: list[sa.ColumnElement[Any]] = [sa.column(name) for name in ("id_assoc", "id_qos", "tres_alloc")]
+    sums = sa.func.sum(decayed * part).label("decayed"), sa.func.sum(whole * part).label("whole")
     return sa.select(*keys, *sums).select_from(sa.table(table)).where(*wanted).group_by(*keys)

@@ -178,8 +178,15 @@ class Slurmdbd:
         ]
         return Roster(self._associations(), keys, [self._qos(row) for row in self._qos_rows])
 
+    def users(self) -> dict[int, tuple[str, str, str]]:
+        """Whom each association's jobs are charged to, even if it was deleted: account, user, and no QOS."""
+        query = sa.select(sa.text("id_assoc, acct, user")).select_from(sa.table(self.table("assoc")))
+        return {row.id_assoc: (row.acct, row.user, "") for row in self.source.execute(query) if row.user}
+
     def next_job_id(self) -> int:
-        highest = sa.select(sa.func.max(sa.column("id_job"))).select_from(sa.table(self.table("job")))
+        highest = sa.select(sa.func.max(sa.column("id_job", sa.BigInteger))).select_from(
+            sa.table(self.table("job"))
+        )
         return int(self.source.scalar(highest) or 0) + 1
 
 

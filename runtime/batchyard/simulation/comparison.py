@@ -6,7 +6,7 @@ from itertools import cycle
 from statistics import fmean
 
 from batchyard.pages import charts
-from batchyard.pages.tables import Table
+from batchyard.pages.tables import Cell, Table
 from batchyard.simulation.replay import Schedule
 from batchyard.simulation.swf import Outcome
 
@@ -35,15 +35,15 @@ def _utilisation(schedule: Schedule) -> float:
 
 def table(schedules: Mapping[str, Schedule]) -> Table:
     header = ("Policy", "Jobs", "Slowdown", "Mean wait h", "95% wait h", "Longest wait h", "Utilisation %")
-    rows = [
-        (
+    rows: list[list[Cell]] = [
+        [
             policy,
             len(schedule.outcomes),
             round(mean_slowdown(schedule.outcomes), 1),
             round(fmean(each.wait for each in schedule.outcomes) / _HOUR, 2),
             *_waits(schedule, (95, 100)),
             round(_utilisation(schedule), 1),
-        )
+        ]
         for policy, schedule in schedules.items()
     ]
     return Table(header, rows)
