@@ -37,6 +37,21 @@ def test_an_mpi_job_wakes_nodes_in_a_stock_image_and_they_sleep_again(lab):
     until(lambda: not lab.drains())
 
 
+def test_a_failing_health_check_drains_a_pod_until_it_passes(lab):
+    (lab.home / "check").write_text("#!/bin/sh\n! cat /tmp/sick\n")
+    (lab.home / "check").chmod(0o755)
+    lab.sh("echo no GPU >/tmp/sick", "n2")
+    lab.change(healthCheck={"program": "/home/check", "intervalSeconds": 1})
+    until(lambda: lab.drains() == {"n2": "no GPU"})
+    lab.sh("rm /tmp/sick", "n2")
+    until(lambda: not lab.drains())
+    lab.change(healthCheck=None)
+
+
+def test_a_job_with_an_image_is_refused_where_pods_cannot_run_one(lab):
+    assert "apptainer is not installed" in as_alice(lab, "! srun --container-image=ubuntu true 2>&1")
+
+
 def test_jobs_can_read_no_key_and_no_token(lab):
     search = "find /run /var/run /etc -readable '(' -name '*.key' -o -name token ')' 2>/dev/null || :"
     assert "tls.key" in lab.sh(search, "n1")
