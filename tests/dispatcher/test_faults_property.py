@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from pathlib import Path
+from typing import ClassVar
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -21,11 +22,17 @@ NODES = ("n1", "n2", "n3")
 class Faults(RuleBasedStateMachine):
     """Each rule is a burst of seeded actions: Hypothesis's own steps are too few to reach deep states."""
 
+    cluster: ClassVar = {
+        "nodes": 3,
+        "cpus": 3,
+        "gpus": 1,
+        "jobs": {"maxRequeues": 1000, "keepFinishedSeconds": 40},
+    }
+
     def __init__(self, empty_store):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
-        cluster = manifest(nodes=3, cpus=3, gpus=1, jobs={"maxRequeues": 1000, "keepFinishedSeconds": 40})
-        self.world = World(empty_store, Path(self.folder.name), cluster)
+        self.world = World(empty_store, Path(self.folder.name), manifest(**self.cluster))
         self.calls = []
         self.disturbed = set()
         """Families that a user cancelled or requeued."""
@@ -48,7 +55,11 @@ class Faults(RuleBasedStateMachine):
                 {"dependency": Dependency((Condition("singleton"),))},
             ]
         )
+        fields |= self.placing(random)
         self.calls.append(self.world.post(submission(name=f"job{len(self.calls) % 5}", **fields)))
+
+    def placing(self, random):
+        return {}
 
     def retry(self, random):
         if self.calls:
@@ -93,8 +104,8 @@ class Faults(RuleBasedStateMachine):
 
     def finish(self, random):
         node = self.world.nodes[random.choice(NODES)]
-        if node.running() and not node.frozen:
-            node.finish(*random.choice(node.running()), status=random.choice([0, 0, 3 << 8]))
+        if node.awake() and not node.frozen:
+            node.finish(*random.choice(node.awake()), status=random.choice([0, 0, 3 << 8]))
 
     def cut(self, random):
         self.world.cut(random.choice(NODES))
@@ -116,18 +127,24 @@ class Faults(RuleBasedStateMachine):
             self.world.cut(name)
             self.world.nodes[name].reboot()
 
-    @rule(random=st.randoms(use_true_random=True))
-    def burst(self, random):
-        if not self.calls:
-            self.node_faults = random.random() < 0.5
-        weights = {
+    def weights(self):
+        return {
             self.submit: 4, self.retry: 2, self.interfere: 3, self.commit: 14, self.deliver: 30,
             self.repeat: 4, self.finish: 10, self.cut: 1, self.link: 10, self.tick: 4, self.crash: 1,
             self.reboot: 0.5,
         }  # fmt: skip
+
+    def check(self):
+        self.world.check()
+
+    @rule(random=st.randoms(use_true_random=True))
+    def burst(self, random):
+        if not self.calls:
+            self.node_faults = random.random() < 0.5
+        weights = self.weights()
         for action in random.choices(list(weights), list(weights.values()), k=40):
             action(random)
-            self.world.check()
+            self.check()
 
     @invariant()
     def one_request_is_one_job(self):
@@ -148,17 +165,20 @@ class Faults(RuleBasedStateMachine):
             self.world.close()
             self.folder.cleanup()
 
+    def unblock(self):
+        self.world.ask(requests.Release(named()), ROOT)
+
     def run_to_the_end(self):
         world = self.world
         world.link_all()
-        world.ask(requests.Release(named()), ROOT)
+        self.unblock()
         for _ in range(500):
             for node in world.nodes.values():
-                while node.running():
-                    node.finish(*node.running()[0])
+                while node.awake():
+                    node.finish(*node.awake()[0])
             world.tick(2)
             world.settle()
-            world.check()
+            self.check()
             if not world.state.queue:
                 break
         assert not world.state.queue
@@ -179,13 +199,16 @@ class Faults(RuleBasedStateMachine):
                 assert scripts[row.id] == 1 or self.node_faults
 
 
-def test_every_acknowledged_job_runs_once_and_keeps_its_exit_code(empty_store):
-    options = settings(
-        max_examples=40,
+def seeded(examples):
+    return settings(
+        max_examples=examples,
         stateful_step_count=15,
         derandomize=True,
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(lambda: Faults(empty_store), settings=options)
+
+
+def test_every_acknowledged_job_runs_once_and_keeps_its_exit_code(empty_store):
+    run_state_machine_as_test(lambda: Faults(empty_store), settings=seeded(40))

@@ -75,6 +75,9 @@ class ModelNode:
     def running(self):
         return [(*key, step) for key, job in self.jobs.items() for step, live in job["steps"].items() if live]
 
+    def awake(self):
+        return [key for key in self.running() if self.jobs[key[:2]]["record"].state is not JobState.SUSPENDED]
+
     def registration(self):
         held = tuple(
             orders.HeldJob(*key, tuple(job["steps"]), job["record"], tuple(job["records"]))
