@@ -49,6 +49,7 @@ def complete_manifest(
             node["ansible_facts"]["memtotal_mb"],
             float(reserved),
             [str(file["path"]) for file in node["batchyard_manifest_gpus"]["files"]],
+            node["batchyard_manifest_gpu_models"].get("stdout", ""),
         )
         for node in nodes
     }

@@ -23,6 +23,7 @@ from batchyard_operator.cluster.names import Plan
 from batchyard_operator.cluster.nodes import ANSWER_SECONDS, NodePods
 from batchyard_operator.cluster.owned import Owned, is_leaving
 from batchyard_operator.cluster.status import Findings, status_of, trouble
+from batchyard_operator.cluster.switches import Switches
 from batchyard_operator.conditions import conditions_of
 from batchyard_operator.context import Operator, key_of
 from batchyard_operator.pod import layout
@@ -37,7 +38,9 @@ _FIRST_LINK_SECONDS = 1.0
 
 
 class Controller:
-    def __init__(self, operator: Operator, body: Object, cordoned: set[str]) -> None:
+    def __init__(
+        self, operator: Operator, body: Object, cordoned: set[str], host_labels: dict[str, dict[str, str]]
+    ) -> None:
         self._operator = operator
         self._api = operator.api
         self._key = key_of(body)
@@ -54,6 +57,7 @@ class Controller:
         self._owned = Owned(self._api, self._key, self.uid)
         self._keys = Keys(self._owned)
         self._host_keys = HostKeys(self._owned)
+        self._switches = Switches(host_labels)
         self.nodes = NodePods(self._api, self._owned, cordoned, self._tell)
 
     def changed(self, resource: Resource) -> None:
@@ -122,10 +126,15 @@ class Controller:
         except ManifestError as error:
             self._invalid = str(error)
             if not self._plan and (earlier := await last_valid.recall(self._owned, self._key[1])):
-                self._follow(earlier)
+                with suppress(ManifestError):
+                    self._follow(earlier)
         self._generation = self._body["metadata"]["generation"]
 
     def _follow(self, manifest: BatchCluster) -> None:
+        if manifest.spec.topology.node_labels and not self._operator.options.watch_nodes:
+            raise ManifestError(
+                "the operator's chart needs `watchNodes: true` - at `spec.topology.nodeLabels`"
+            )
         plan = Plan(self.uid, manifest, self._operator.options)
         self._plan, self._objects = plan, list(objects.applied(plan))
 
@@ -189,7 +198,7 @@ class Controller:
             self._site = None
 
     async def _ask(self, site: Site, found: Findings) -> None:
-        manifest = spec.public(site.manifest)
+        manifest = self._switches.fill_in(spec.public(site.manifest), self.nodes.sets, self.nodes.live)
 
         async def look() -> Cluster:
             return await asyncio.wait_for(site.call(GetCluster()), ANSWER_SECONDS)

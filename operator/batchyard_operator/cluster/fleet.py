@@ -18,13 +18,16 @@ class _Fleet:
         self._controllers: dict[Key, Controller] = {}
         self._tasks: dict[Key, asyncio.Task[None]] = {}
         self._cordoned: set[str] = set()
+        self._host_labels: dict[str, dict[str, str]] = {}
 
     def on_cluster(self, body: Object, gone: bool) -> None:
         key = key_of(body)
         if known := self._controllers.get(key):
             known.changed(CLUSTERS)
         if not gone and not is_leaving(body) and not (known and known.uid == body["metadata"]["uid"]):
-            controller = self._controllers[key] = Controller(self._operator, body, self._cordoned)
+            controller = self._controllers[key] = Controller(
+                self._operator, body, self._cordoned, self._host_labels
+            )
             self._tasks[key] = self._operator.spawn(self._run(key, controller, self._tasks.get(key)))
 
     async def _run(self, key: Key, controller: Controller, predecessor: "asyncio.Task[None] | None") -> None:
@@ -42,6 +45,10 @@ class _Fleet:
             controller.changed(resource)
 
     def on_host(self, body: Object, gone: bool) -> None:
+        if gone:
+            self._host_labels.pop(body["metadata"]["name"], None)
+        else:
+            self._host_labels[body["metadata"]["name"]] = dict(body["metadata"].get("labels", {}))
         if body["spec"].get("unschedulable") and not gone:
             self._cordoned.add(body["metadata"]["name"])
         else:

@@ -32,7 +32,11 @@ _OPTIONS = {
     "tasks": "ntasks",
     "tasks_per_node": "ntasks-per-node",
     "cpus_per_task": "cpus-per-task",
+    "gres": "gres",
+    "gpus": "gpus",
     "gpus_per_node": "gpus-per-node",
+    "constraint": "constraint",
+    "switches": "switches",
     "memory": "mem",
     "memory_per_cpu": "mem-per-cpu",
 }
@@ -123,6 +127,10 @@ def _options(spec: BatchJobSpec) -> Iterator[str]:
         if profile.interval_seconds:
             yield f"--acctg-freq=task={profile.interval_seconds}"
     fields = asdict(spec) | (asdict(spec.resources) if spec.resources else {})
+    if kind := fields.get("gpu_type"):
+        if not (counts := {field: fields[field] for field in ("gpus", "gpus_per_node") if fields[field]}):
+            raise _invalid("`gpuType` needs `gpus` or `gpusPerNode`")
+        fields |= {field: f"{kind}:{count}" for field, count in counts.items()}
     for field, option in _OPTIONS.items():
         if (value := fields.get(field)) is not None:
             try:

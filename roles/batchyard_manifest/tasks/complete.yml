@@ -18,6 +18,14 @@
   when: "'batchyard_nodes' in group_names"
   register: batchyard_manifest_gpus
 
+- name: Ask the driver for the GPUs' models
+  ansible.builtin.command: nvidia-smi -q -x
+  when: batchyard_manifest_gpus.files | default([]) | length > 0
+  register: batchyard_manifest_gpu_models
+  changed_when: false
+  failed_when: false
+  check_mode: false
+
 - name: Read the manifest in force, which knows the nodes that are not in this run
   ansible.builtin.slurp:
     src: "{{ batchyard_folder }}/cluster.yaml"

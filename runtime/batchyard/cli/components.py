@@ -47,6 +47,7 @@ def node_command(folder: ClusterFolder, name: str, cpus: list[int]) -> list[str]
         *("--dispatcher", f"@{folder.address}"),
         *("--listen", _LOOPBACK),
         *("--cpus", ",".join(map(str, cpus)) or "none"),
+        "--pretend-gpus",
         *("--commands", folder.commands),
     )
 

@@ -134,6 +134,7 @@ def up(options: argparse.Namespace) -> int:
     """Start a cluster on this machine, or apply a manifest to a running one."""
     from batchyard.cli.components import node_cpus
     from batchyard.cli.launcher import Launcher, load_manifest
+    from batchyard.containers.gpus import are_pretended
 
     text = load_manifest(options.file) if options.file else None
     folder = ClusterFolder(options.dir)
@@ -142,6 +143,11 @@ def up(options: argparse.Namespace) -> int:
     if not options.detach:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     manifest = launcher.up(text, detach=options.detach)
+    if pretended := [each.name for each in manifest.spec.node_sets if are_pretended(each)]:
+        print(
+            f"batchyard: this machine has no GPU, so jobs on {', '.join(pretended)} get only numbers",
+            file=sys.stderr,
+        )
     cpus = node_cpus(manifest)
     size = f"{len(cpus)} node{'s' * (len(cpus) != 1)}, {sum(cpus.values())} CPUs"
     if not launcher.child:

@@ -8,13 +8,15 @@ from pathlib import Path
 import psutil
 import yaml
 
+from batchyard.containers.gpus import DEVICES, nvidia_files
+from batchyard.containers.sampling import nvml
+from batchyard.model.gres import detected_types
 
-def describe_this_machine(devices: Path = Path("/dev")) -> bytes:
+
+def describe_this_machine(devices: Path = DEVICES) -> bytes:
     host = re.sub(r"[^A-Za-z0-9_-]", "-", socket.gethostname().partition(".")[0])[:63].lstrip("_-")
-    gpus = sorted(
-        (path for path in devices.glob("nvidia*") if re.fullmatch(r"nvidia[0-9]+", path.name)),
-        key=lambda path: int(path.name.removeprefix("nvidia")),
-    )
+    models = nvml.models()  # first, since NVML makes the device files that are missing
+    gpus = nvidia_files(devices)
     node = {
         "name": "local",
         "hosts": host or "localhost",
@@ -22,7 +24,9 @@ def describe_this_machine(devices: Path = Path("/dev")) -> bytes:
         "memory": f"{psutil.virtual_memory().total >> 20}Mi",
     }
     if gpus:
-        node |= {"gpus": len(gpus), "gpuDevices": [str(path) for path in gpus]}
+        node |= {"gpus": len(gpus), "gpuDevices": [str(path) for path in gpus.values()]}
+    if kind := detected_types([models.get(minor, "") for minor in gpus]):
+        node["gpuType"] = kind
     manifest = {
         "apiVersion": "batchyard.dev/v1alpha1",
         "kind": "BatchCluster",

@@ -30,6 +30,9 @@ def main() -> int:
     parser.add_argument("--cpus", type=_cpus, metavar="0,1,2|none", help="the host CPUs that are the node's")
     parser.add_argument("--commands", type=os.path.abspath, help="the folder of sbatch, srun and the rest")
     parser.add_argument("--guests", choices=BOOKS, help="where to name the users whom the host does not know")
+    parser.add_argument(
+        "--pretend-gpus", action="store_true", help="with no GPU here, go on as if there were"
+    )
     given = parser.parse_args()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

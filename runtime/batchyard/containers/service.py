@@ -345,6 +345,7 @@ class Service:
                     checking=self._health.first_run_pending or self._images.first_run_pending,
                     image_problem=self._images.problem,
                     health=self._health.finding,
+                    gpu_shortage=self._holdings.settings.gpu_shortage(),
                 )
             )
         self._fence.tick()

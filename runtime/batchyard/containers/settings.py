@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from batchyard.containers.gpus import are_pretended, shortage
 from batchyard.containers.protocol import VERSION, ImagePlan, JobRecord, Plugins, ProfilePlan
 from batchyard.containers.shepherd.plan import SCRATCH_PREFIX
 from batchyard.containers.toolkit import toolkit
@@ -39,6 +40,7 @@ class Options(Record, frozen=True):
     cpus: tuple[int, ...] | None = None
     commands: str | None = None
     metrics: Address | None = None
+    pretend_gpus: bool = False
     guests: str | None = None
 
 
@@ -129,6 +131,11 @@ class Settings:
             self.launcher = _make_launcher(configure)
         except registry.PluginError as error:
             raise ConfigurationError(str(error)) from error
+
+    def gpu_shortage(self) -> str:
+        node_set = self.configure.node_set
+        excused = not self.configure.check_gpus or (self.options.pretend_gpus and are_pretended(node_set))
+        return "" if excused else shortage(node_set)
 
     def host_cpus(self, indexes: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(self._cpus[index] for index in indexes if index < len(self._cpus))

@@ -26,7 +26,11 @@ class JobOptions(TypedDict, total=False):
     nodes: int | None
     tasks: int | None
     cpus_per_task: int | None
-    gpus_per_node: int | None
+    gpus_per_node: int | str | None
+    gpus: int | str | None
+    """In all. Either may give a type, as in "a100:2"."""
+    gres: str | None
+    constraint: str | None
     memory: int | str | None
     """For each node: MiB, or text such as "4G"."""
     time_limit: timedelta | int | str | None
@@ -60,6 +64,9 @@ _SBATCH_NAMES = {
     "tasks": "ntasks",
     "cpus_per_task": "cpus-per-task",
     "gpus_per_node": "gpus-per-node",
+    "gpus": "gpus",
+    "gres": "gres",
+    "constraint": "constraint",
     "memory": "mem",
     "time_limit": "time",
     "array": "array",

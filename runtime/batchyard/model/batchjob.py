@@ -30,6 +30,11 @@ class JobResources(Section, frozen=True):
     tasks_per_node: Annotated[_Amount, Meta(description="`--ntasks-per-node`.")] | None = None
     cpus_per_task: Annotated[_Amount, Meta(description="`--cpus-per-task`.")] | None = None
     gpus_per_node: Annotated[int, Meta(ge=0, le=1024, description="`--gpus-per-node`.")] | None = None
+    gpus: Annotated[_Amount, Meta(description="`--gpus`: in all.")] | None = None
+    gpu_type: Annotated[_Name, Meta(description="The type of `gpus` or `gpusPerNode`.")] | None = None
+    gres: Annotated[_Text, Meta(description="`--gres`, such as `fpga:1,scratch:100G`.")] | None = None
+    constraint: Annotated[_Text, Meta(description="`--constraint`, such as `ib&(rome|milan)`.")] | None = None
+    switches: Annotated[_Name, Meta(description="`--switches`, such as `1@10:00`.")] | None = None
     memory: (
         Annotated[_Memory, Meta(description="`--mem`: for each node, with a unit, such as `4Gi`.")] | None
     ) = None

@@ -167,7 +167,7 @@ def task_environment(rank: int, local_rank: int) -> dict[str, str]:
 
 
 def gpu_environment(visible: Sequence[int], of_step: Sequence[int]) -> dict[str, str]:
-    """For a node that has GPUs. `of_step` gives a step's task the node's own numbers for those that it sees."""
+    """For a node that has GPUs. `of_step` is the same GPUs by the node's own numbers, in a step."""
     return {"CUDA_VISIBLE_DEVICES": _commas(visible)} | (
         {"SLURM_STEP_GPUS": _commas(of_step)} if of_step else {}
     )

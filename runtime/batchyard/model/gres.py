@@ -1,5 +1,6 @@
 """Chooses GPUs and counted resources from those that are free, for jobs and steps alike."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from batchyard.model.resources import Amounts, Resources
@@ -10,6 +11,12 @@ GRES_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.+-]*"
 
 def is_gpu(key: str) -> bool:
     return key.partition(":")[0] == "gpu"
+
+
+def detected_types(models: Sequence[str]) -> str | list[str]:
+    """A manifest's `gpuType` for GPUs with these product names, spelt as Slurm's AutoDetect spells them."""
+    types = [re.sub(r"[^a-z0-9.+-]+", "_", model.lower()).strip("_.+-") for model in models]
+    return "" if not types or not all(types) else types[0] if len(set(types)) == 1 else types
 
 
 def usable_gpus(free: Sequence[int], types: Sequence[str] | Mapping[int, str], kind: str) -> Sequence[int]:

@@ -12,7 +12,7 @@ from batchyard.model.limit_reasons import LIMIT_REASONS
 from batchyard.model.limits import MAX_TAIL_BYTES
 from batchyard.model.process import Identity, Inheritance, Streams
 from batchyard.model.profile import Profiling
-from batchyard.model.record import Count, Positive, Record, SignalNumber, Text, Timestamp
+from batchyard.model.record import Amount, Count, Positive, Record, SignalNumber, Text, Timestamp
 from batchyard.model.resources import Resources, Share, Totals, total
 
 
@@ -346,3 +346,11 @@ class JobChange(Record, frozen=True):
     cpus_per_task: Positive | None = None
     memory_per_node: Count | None = None
     memory_per_cpu: Count | None = None
+    gres: dict[Text, Amount] | None = None
+    """On each node, GPUs included."""
+    constraint: Text | None = None
+    prefer: Text | None = None
+    tmp_disk: Count | None = None
+    contiguous: bool | None = None
+    switches: Positive | None = None
+    switch_wait: Count | None = None

@@ -66,6 +66,7 @@ class NodeSet(Section, frozen=True):
         Annotated[int, Meta(ge=1, description="Sockets on each node, for `--sockets-per-node`.")] | None
     ) = None
     tmp_disk: Annotated[str, Meta(description="Temporary disk space for `--tmp`, such as `400Gi`.")] = ""
+    check_gpus: Annotated[bool, Meta(description="Drains a node while it has fewer GPUs than `gpus`.")] = True
 
     @property
     def gpu_types(self) -> tuple[str, ...]:

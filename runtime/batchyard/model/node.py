@@ -8,7 +8,8 @@ from batchyard.model.record import Record
 
 HEALTH_TAG = "health"
 OWN_TAG = "node"
-"""The tags of drains by a node's health check, and by its own scontrol."""
+GPU_TAG = "gpus"
+"""The tags of drains by a node's health check, by its own scontrol, and for want of GPUs."""
 
 
 class Address(Record, frozen=True):
@@ -84,6 +85,8 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
     weight: int = 1
     sockets: int | None = None
     tmp_disk: int = 0
+    lacks_gpus: bool = False
+    """It takes no job, even between being resumed and being drained again."""
     health_problem: str = ""
     """Why its last health check failed. It stands even while the node is drained for something else."""
     health_checked: float = 0
@@ -92,13 +95,13 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def drained_itself(self) -> bool:
-        return self.drain_tag in (HEALTH_TAG, OWN_TAG)
+        return self.drain_tag in (HEALTH_TAG, OWN_TAG, GPU_TAG)
 
     @property
     def usable(self) -> bool:
         """Whether new jobs may start on it."""
         reachable = self.responding if self.power is Power.ON else self.power is not Power.SUSPENDING
-        return reachable and not (self.down or self.drain or self.retired)
+        return reachable and not (self.down or self.drain or self.retired or self.lacks_gpus)
 
     @property
     def availability(self) -> str:

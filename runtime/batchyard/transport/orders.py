@@ -129,6 +129,7 @@ class Heartbeat(Message, frozen=True):
     checking: bool = False
     """The service's first checks are still running, so it should be given no job yet."""
     health: Finding | None = None
+    gpu_shortage: str = ""
     image_problem: str = "its release of Batchyard is too old"
 
 
@@ -174,6 +175,7 @@ class Configure(Message, frozen=True):
     health_check: HealthCheck = HealthCheck()
     images: Images = Images()
     switch_path: str = ""
+    check_gpus: bool = True
 
 
 class Witnesses(Message, frozen=True):

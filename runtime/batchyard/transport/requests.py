@@ -24,6 +24,7 @@ from batchyard.model.reservation import Reservation, ReservationChange
 from batchyard.model.statements import Statement, StatementQuery
 from batchyard.model.step import Step, StepSpec, TaskLaunch
 from batchyard.model.summary import Summary
+from batchyard.model.topology import SwitchView
 
 Reply = TypeVar("Reply")
 
@@ -249,6 +250,14 @@ class Cluster(Record, frozen=True):
         return [replace(each, state=self.partition_states.get(each.name, each.state)) for each in declared]
 
 
+class Switches(Record, frozen=True):
+    switches: list[SwitchView]
+
+
+class GetTopology(Request[Switches], frozen=True):
+    pass
+
+
 class GetCluster(Request[Cluster], frozen=True):
     nodes: bool = True
 
@@ -373,7 +382,7 @@ class GetAudit(Request[list[Entry]], frozen=True):
 
 AnyRequest = (
     Submit | GetJobs | GetHistory | GetScript | WaitReady | WaitEnded | Cancel | Signal | CancelStep | Hold
-    | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | SetNodes
+    | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | GetTopology | SetNodes
     | Evacuate | Reconfigure | Quiesce | Watch | ChangeAccounts | GetStatements | RunRollup
     | GetAudit
     | LoadAccounts | GetShares | GetPriorities | Top

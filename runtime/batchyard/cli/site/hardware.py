@@ -1,5 +1,6 @@
 """The manifest that a site runs: the one that was written, with the hardware that it leaves to the hosts."""
 
+import re
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
@@ -7,14 +8,22 @@ from typing import Any
 import yaml
 
 from batchyard.model import hostlist
+from batchyard.model.gres import detected_types
 from batchyard.model.manifest import BatchCluster
 from batchyard.model.manifest_reader import check_manifest, read_document, read_manifest
 
 Hardware = Mapping[str, Any]
-"""A node set's `cpus`, `memory`, `gpus` and `gpuDevices`."""
+"""A node set's `cpus`, `memory`, `gpus`, `gpuDevices` and `gpuType`."""
 
-_PLACEHOLDERS = {"cpus": 1, "memory": "1Mi"}
+_PLACEHOLDERS = {"cpus": 65536, "memory": "1Mi"}
 _MEMORY_STEP_MIB = 256
+_MODEL_AND_MINOR = re.compile(r"<product_name>([^<]*)<.*?<minor_number>([^<]*)<", re.DOTALL)
+
+
+def _placeholders(written: dict[str, Any]) -> dict[str, Any]:
+    """Enough for the sockets and GPU types that it states."""
+    types = written.get("gpuType")
+    return _PLACEHOLDERS | {"gpus": len(types) if isinstance(types, list) else 0}
 
 
 def check_written(text: bytes) -> BatchCluster:
@@ -22,21 +31,33 @@ def check_written(text: bytes) -> BatchCluster:
     document = read_document(text)
     match document:
         case {"spec": {"nodeSets": list(node_sets)}}:
-            node_sets[:] = [_PLACEHOLDERS | each if isinstance(each, dict) else each for each in node_sets]
+            node_sets[:] = [
+                _placeholders(each) | each if isinstance(each, dict) else each for each in node_sets
+            ]
     return check_manifest(document)
 
 
-def measured(cpus: int, memory_mib: int, reserved_percent: float, gpu_files: list[str]) -> Hardware:
-    """Memory is rounded down, since like machines differ by a few MiB."""
+def measured(
+    cpus: int, memory_mib: int, reserved_percent: float, gpu_files: list[str], gpu_report: str = ""
+) -> Hardware:
+    """Memory is rounded down, since like machines differ by a few MiB. `gpu_report` is `nvidia-smi -q -x`."""
     usable = int(memory_mib * (100 - reserved_percent) / 100)
     files = sorted(gpu_files, key=lambda path: (len(path), path))
     memory = usable - usable % _MEMORY_STEP_MIB or usable
-    return {"cpus": cpus, "memory": f"{memory}Mi", "gpus": len(files), "gpuDevices": files}
+    models = {f"/dev/nvidia{minor}": model for model, minor in _MODEL_AND_MINOR.findall(gpu_report)}
+    kind = detected_types([models.get(file, "") for file in files])
+    return {"cpus": cpus, "memory": f"{memory}Mi", "gpus": len(files), "gpuDevices": files, "gpuType": kind}
 
 
 def _remembered(deployed: bytes) -> dict[str, Hardware]:
     return {
-        name: {"cpus": each.cpus, "memory": each.memory, "gpus": each.gpus, "gpuDevices": [*each.gpu_files]}
+        name: {
+            "cpus": each.cpus,
+            "memory": each.memory,
+            "gpus": each.gpus,
+            "gpuDevices": [*each.gpu_files],
+            "gpuType": each.gpu_type if isinstance(each.gpu_type, str) else [*each.gpu_type],
+        }
         for each in (read_manifest(deployed).spec.node_sets if deployed else ())
         for name in each.node_names
     }
@@ -68,7 +89,7 @@ def complete(text: bytes, found: Mapping[str, Hardware], deployed: bytes, policy
 def _split(
     written: dict[str, Any], names: list[str], awake: int | None, known: Mapping[str, Hardware]
 ) -> list[dict[str, Any]]:
-    stated = {*written, *(("gpus", "gpuDevices") if "gpus" in written else ())}
+    stated = {*written, *(("gpus", "gpuDevices", "gpuType") if "gpus" in written else ())}
     kinds: dict[str, tuple[Hardware, list[str]]] = {}
     for name in names:
         hardware = {key: value for key, value in known.get(name, {}).items() if key not in stated and value}

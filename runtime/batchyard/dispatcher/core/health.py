@@ -1,4 +1,4 @@
-"""Drains that a node brings on itself, by failing its health check or by running scontrol as root.
+"""Drains that a node brings on itself, by failing its health check, lacking GPUs or running scontrol as root.
 
 Each kind is undone only by what made it, or by an administrator, and neither passes to a new machine.
 """
@@ -8,7 +8,7 @@ from batchyard.dispatcher.core.access import is_own_node_request
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.model.node import HEALTH_TAG, OWN_TAG, Node
+from batchyard.model.node import GPU_TAG, HEALTH_TAG, OWN_TAG, Node
 from batchyard.transport.orders import Finding
 from batchyard.transport.requests import Done, SetNodes
 
@@ -22,17 +22,27 @@ def on_finding(state: State, node: Node, finding: Finding | None) -> None:
         if finding.problem != node.health_problem:
             node.health_problem = finding.problem
             state.changes.nodes[node.name] = node
-    problem = node.health_problem
-    if node.drain_tag == HEALTH_TAG:
+    _follow(state, node, HEALTH_TAG, node.health_problem)
+
+
+def on_gpu_count(state: State, node: Node, shortage: str) -> None:
+    if node.lacks_gpus != bool(shortage):
+        node.lacks_gpus = bool(shortage)
+        nodes.refresh(state, node)
+    _follow(state, node, GPU_TAG, shortage)
+
+
+def _follow(state: State, node: Node, tag: str, problem: str) -> None:
+    if node.drain_tag == tag:
         if not problem or not (node.down or problem == node.reason):
-            nodes.drain_under(state, node, problem and HEALTH_TAG, problem)
+            nodes.drain_under(state, node, problem and tag, problem)
     elif problem and not node.drain:
-        nodes.drain_under(state, node, HEALTH_TAG, problem)
+        nodes.drain_under(state, node, tag, problem)
 
 
 def forget(state: State, node: Node) -> None:
     """Whatever has the node's name from now on is another machine, or starts afresh."""
-    node.health_problem, node.health_checked = "", 0
+    node.health_problem, node.health_checked, node.lacks_gpus = "", 0, False
     if node.drained_itself:
         nodes.drain_under(state, node, "", "")
 

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job
 from batchyard.model.resources import Resources
 from batchyard.model.topology import Topology
 from batchyard.plugins import registry
 from batchyard.plugins.topology.interface import TopologyPlugin
+from batchyard.transport.requests import GetTopology, Switches
 
 log = logging.getLogger(__name__)
 _SLOW_SECONDS = 0.02
@@ -29,6 +31,10 @@ def build(settings: Topology, nodes: Sequence[str]) -> TopologyPlugin:
     if (took := time.perf_counter() - began) > _SLOW_SECONDS:
         log.info("the topology plugin %s took %.0f ms to build its model", settings.plugin_name, took * 1000)
     return model
+
+
+def get_topology(state: State, call: Asked, request: GetTopology) -> Switches:
+    return Switches(list(state.pool.catalog.topology.switches()))
 
 
 def without_lapsed_switches(state: State, job: Job, asked: Resources) -> Resources:

@@ -34,6 +34,7 @@ def _heartbeat(state: State, node: Node, beat: Heartbeat) -> None:
     node.load, node.free_memory, node.container_plugin = beat.load, beat.free_memory, beat.container_plugin
     node.has_profiles = beat.has_profiles
     state.known_witnesses[node.name] = beat.witnesses
+    health.on_gpu_count(state, node, beat.gpu_shortage)
     health.on_finding(state, node, beat.health)
     if not beat.checking:
         images.on_probe(state, node, beat.image_problem)

@@ -63,11 +63,18 @@ def drain_under(state: State, node: Node, tag: str, reason: str) -> None:
 
 def configure_order(state: State, node: Node) -> Configure:
     spec = state.manifest.spec
-    retired = NodeSet(node.node_set, node.cpus, f"{node.memory}Mi", gpus=node.gpus)
+    retired = NodeSet(node.node_set, node.cpus, f"{node.memory}Mi", gpus=node.gpus, check_gpus=False)
     node_set = next((each for each in spec.node_sets if each.name == node.node_set), retired)
     return Configure(
         state.manifest.metadata.name,
-        node_set,
+        # No more than a node uses, since an older release would refuse a field that it does not know.
+        NodeSet(
+            node_set.name,
+            node_set.cpus,
+            node_set.memory,
+            gpus=node_set.gpus,
+            gpu_devices=node_set.gpu_devices,
+        ),
         spec.containers,
         spec.switch,
         spec.timeouts,
@@ -75,6 +82,7 @@ def configure_order(state: State, node: Node) -> Configure:
         spec.health_check,
         spec.images,
         switch_path=state.pool.catalog.topology.path(node.name),
+        check_gpus=node_set.check_gpus,
     )
 
 

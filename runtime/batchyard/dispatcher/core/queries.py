@@ -73,6 +73,10 @@ def get_cluster(state: State, call: Asked, request: requests.GetCluster) -> Clus
         node.allocated_memory = sum(share.memory for share in shares.values())
         node.allocated_gpus = tuple(sorted(gpu for share in shares.values() for gpu in share.gpus))
         node.reserved, node.maintenance = node.name in reserved, node.name in under_maintenance
+        if node.gres or node.allocated_gres:
+            node.allocated_gres = {
+                key: count - state.pool.slots[node.name].gres[key] for key, count in node.gres.items()
+            }
         node.completing = any(state.jobs[job].completing for job in shares)
     return Cluster(
         state.manifest,

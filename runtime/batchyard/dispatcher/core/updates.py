@@ -25,7 +25,10 @@ from batchyard.transport.requests import Outcome, Update
 
 _ANY_TIME = ("name", "comment", "requeue", "mail_events", "mail_user", "nice", "priority")
 _WHILE_PENDING = ("account", "qos", "wckey", "partition", "begin", "dependency")
-_RESOURCES = ("excluded_nodes", "tasks", "cpus_per_task", "memory_per_node", "memory_per_cpu")
+_RESOURCES = (
+    "excluded_nodes", "tasks", "cpus_per_task", "memory_per_node", "memory_per_cpu", "constraint", "prefer",
+    "tmp_disk", "contiguous", "switches", "switch_wait",
+)  # fmt: skip
 
 
 def update(state: State, call: Asked, request: Update) -> Outcome:
@@ -52,7 +55,7 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     pending = job.state is JobState.PENDING
     if change.partition == job.spec.partition:
         change = replace(change, partition=None)
-    if not pending and (names := _given(change, _WHILE_PENDING + _RESOURCES)):
+    if not pending and (names := _given(change, (*_WHILE_PENDING, *_RESOURCES, "gres"))):
         raise RequestError(ErrorCode.JOB_NOT_PENDING, f"{min(names)} cannot change once a job has started")
     asked = _proposal(state, call, job, change)
     spec = site_policy.revise(state, call, job, asked, (*_ANY_TIME, "time_limit"))
@@ -115,7 +118,13 @@ def _time_limit(state: State, call: Asked, job: Job, change: JobChange) -> int:
 def _pending_spec(spec: JobSpec, change: JobChange) -> JobSpec:
     asked = spec.resources
     if change.memory_per_node is not None or change.memory_per_cpu is not None:
-        asked = replace(asked, memory_per_node=None, memory_per_cpu=None)
+        asked = replace(asked, memory_per_node=None, memory_per_cpu=None, memory_per_gpu=None)
+    if change.cpus_per_task:
+        asked = replace(asked, cpus_per_gpu=None)
+    if change.gres is not None:
+        asked = asked.with_gres(change.gres)
+        if not asked.wants_gpus:
+            asked = replace(asked, cpus_per_gpu=None, memory_per_gpu=None, tasks_per_gpu=None)
     if change.node_count:
         tasks = asked.tasks and max(asked.tasks, change.node_count)
         asked = replace(asked, min_nodes=change.node_count, max_nodes=change.max_nodes, tasks=tasks)

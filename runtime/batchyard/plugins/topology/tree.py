@@ -73,7 +73,10 @@ class Tree:
         name, path, level = self._leaf_of.get(node), "", -1
         while name:
             # As in Slurm, a level that the path skips leaves an empty part.
-            path, level = name + "." * (self._switches[name].level - level) + path, self._switches[name].level
+            path, level = (
+                name.replace(".", "_") + "." * (self._switches[name].level - level) + path,
+                self._switches[name].level,
+            )
             name = self._parent.get(name)
         return path
 

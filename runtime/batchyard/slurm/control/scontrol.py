@@ -76,10 +76,11 @@ _ENTITIES = {
     "hostlists|orted": "hostlistsorted", "j|obs": "job", "j|obid": "job", "l|icenses": "license",
     "n|odes": "node", "n|odename": "node", "p|artitions": "partition", "p|artitionname": "partition",
     "r|eservations": "reservation", "r|eservationname": "reservation", "st|eps": "step", "st|epid": "step",
+    "t|opology": "topology",
 }  # fmt: skip
 REFUSED_ENTITIES = (
     "al|iases", "as|soc_mgr", "bb|stat", "bu|rstbuffer", "da|emons", "dw|stat", "fe|derations", "fr|ontend",
-    "sl|urmd", "t|opology",
+    "sl|urmd",
 )  # fmt: skip
 
 

@@ -15,7 +15,7 @@ from batchyard.slurm.control.jobs import failure_lines, parse_jobs, write_file
 from batchyard.slurm.control.words import keyword
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.session import CommandError, Session
-from batchyard.slurm.submit import values
+from batchyard.slurm.submit import hardware_values, values
 from batchyard.slurm.times import parse_time
 from batchyard.transport.requests import Failure, GetJobs, Hold, SetNodes, SetPartition, Update
 
@@ -51,6 +51,14 @@ JOB_FIELDS: dict[str, tuple[str, Callable[[str], Any] | None]] = {
     "D|ependency": ("dependency", values.dependency),
     "StartTim|e": ("begin", None),
     "El|igibleTime": ("begin", None),
+    "Fe|atures": ("constraint", values.text),
+    "Pre|fer": ("prefer", values.text),
+    "G|res": ("gres", hardware_values.gres),
+    "TresPerN|ode": ("gres", hardware_values.gres),
+    "MinT|mpDiskNode": ("tmp_disk", values.mebibytes),
+    "Con|tiguous": ("contiguous", values.yes_or_no),
+    "Sw|itches": ("switches", hardware_values.switches),
+    "wait-f|or-switch": ("switch_wait", values.number),
     "MailT|ype": ("mail_events", values.mail_events),
     "MailU|ser": ("mail_user", values.text),
 }
@@ -117,6 +125,9 @@ def _job_fields(session: Session, key: str, value: str) -> dict[str, Any]:
     try:
         if field == "time_limit" and value.startswith(("+", "-")):
             return {"time_limit_increase": int(value[0] + "1") * parse_minutes(value[1:])}
+        if field == "switches":
+            count, wait = hardware_values.switches(value)
+            return {field: count} | ({} if wait is None else {"switch_wait": wait})
         if field == "node_count":
             least, most = values.node_range(value)
             return {field: least, "max_nodes": most if most > least else None}

@@ -42,7 +42,7 @@ def job(job: Job, steps: list[Step], view: View) -> Document:
         },
         "cluster": view.cluster,
         "comment": {"administrator": None, "job": spec.comment or None, "system": None},
-        "constraints": "",
+        "constraints": job_facts.features(job),
         "container": None,
         "derived_exit_code": _exit_code(job.derived_status),
         "exit_code": _exit_code(history_fields.status(entry)),
@@ -131,7 +131,7 @@ def _times(entry: Entry, view: View) -> Document:
 
 def _tres(name: str, count: float) -> Document:
     kind, _, subkind = name.partition("/")
-    return {"type": kind, "name": subkind or None, "id": _TRES_IDS[name], "count": int(count)}
+    return {"type": kind, "name": subkind or None, "id": _TRES_IDS.get(name), "count": int(count)}
 
 
 def _amounts(totals: Totals, *, billed: bool) -> list[Document]:
@@ -141,6 +141,7 @@ def _amounts(totals: Totals, *, billed: bool) -> list[Document]:
         "node": totals.nodes,
         "billing": totals.billed * billed,
         "gres/gpu": totals.gpus,
+        **{f"gres/{key}": count for key, count in totals.gres},
     }
     return [_tres(name, count) for name, count in counts.items() if count]
 

@@ -87,7 +87,7 @@ def _date(get: Getter[Entry]) -> Measure:
 
 
 _EMPTY = {
-    "AdminComment": 15, "AssocID": 7, "BlockID": 16, "Constraints": 19, "Container": 19, "DBIndex": -10,
+    "AdminComment": 15, "AssocID": 7, "BlockID": 16, "Container": 19, "DBIndex": -10,
     "McsLabel": 12, "SubmitLine": 20, "SystemComment": 15,
 }  # fmt: skip
 
@@ -98,6 +98,7 @@ _FIELDS = {
     "AllocTRES": Measure(10, _allocated_tres),
     "Cluster": Measure(10, lambda e, v: v.cluster),
     "Comment": Measure(14, _of_job(lambda j, v: j.spec.comment)),
+    "Constraints": Measure(19, _of_job(lambda j, v: facts.features(j))),
     "CPUTime": Measure(10, lambda e, v: duration(elapsed(e, v) * totals(e).cpus), "kept"),
     "CPUTimeRAW": Measure(10, lambda e, v: elapsed(e, v) * totals(e).cpus),
     "DerivedExitCode": Measure(15, _of_job(lambda j, v: values.exit_code(j.derived_status))),

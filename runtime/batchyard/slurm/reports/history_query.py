@@ -144,12 +144,14 @@ async def read_query(session: Session, found: list[tuple[str, str]], view: View)
         tests.append(lambda job: 0 < job.eligible <= until)
     if qos := {name.lower() for name in listed("qos")}:
         tests.append(lambda job: job_facts.qos(job) in qos)
+    if features := listed("constraints"):
+        tests.append(lambda job: all(feature in job_facts.features(job) for feature in features))
     if reasons := {name.lower() for name in listed("reason")}:
         tests.append(lambda job: history_fields.reason(job, view).lower() in reasons)
     clusters = {name.lower() for name in listed("clusters")} or {view.cluster.lower()}
     if "allclusters" in options or "-1" in clusters:
         clusters = {"all"}
-    own = not clusters.isdisjoint({view.cluster.lower(), "all"}) and not listed("constraints")
+    own = not clusters.isdisjoint({view.cluster.lower(), "all"})
     own = own and bool(wanted.states or not states) and bool(wanted.uids or not users)
     # An open end, since the dispatcher's clock may be ahead of this one.
     end = until if "endtime" in options or until != view.now else None

@@ -87,7 +87,7 @@ def totals(job: Job) -> Totals:
 
 
 def step_totals(step: Step) -> Totals:
-    return total(step.shares)  # type: ignore[arg-type]  # a StepShare has the same three amounts
+    return total(step.shares)  # type: ignore[arg-type]  # a StepShare has the same amounts
 
 
 def task_count(job: Job) -> int:
@@ -107,8 +107,13 @@ def min_memory(job: Job) -> int:
     return job.spec.resources.memory_per_node or job.spec.resources.memory_per_cpu or 0
 
 
-def gpu_request(count: int | None) -> str:
-    return f"gres:gpu:{count}" if count else ""
+def features(job: Job) -> str:
+    return job.spec.resources.constraint
+
+
+def node_shape(job: Job) -> tuple[str, str]:
+    """The sockets and cores that it asks of a node."""
+    return str(job.spec.resources.sockets_per_node or "*"), str(job.spec.resources.cores_per_socket or "*")
 
 
 def qos(job: Job) -> str:

@@ -6,7 +6,7 @@ from enum import IntEnum
 from batchyard.model import hostlist
 from batchyard.model.manifest import Partition
 from batchyard.model.node import Node, Power
-from batchyard.model.resources import Totals
+from batchyard.model.resources import Totals, counted
 from batchyard.slurm.reports import values
 from batchyard.transport.requests import Cluster
 
@@ -53,16 +53,17 @@ def flags(node: Node) -> list[str]:
     return [name for name, holds in states.items() if holds]
 
 
-def gres(node: Node) -> str:
-    return f"gpu:{node.gpus}" if node.gpus else ""
+def features(node: Node) -> str:
+    return ",".join(node.features)
 
 
-def gpus_in_use(gpus: tuple[int, ...]) -> str:
-    return f"gpu:{len(gpus)}(IDX:{values.ranges(gpus)})"
+def sockets(node: Node) -> int:
+    """Slurm too takes each CPU for a socket unless it is told otherwise."""
+    return node.sockets or node.cpus
 
 
-def gres_used(node: Node) -> str:
-    return f"gpu:{len(node.allocated_gpus)}" if node.gpus else ""
+def cores(node: Node) -> int:
+    return node.cpus // node.sockets if node.sockets else 1
 
 
 def address(node: Node) -> str:
@@ -74,13 +75,16 @@ def port(node: Node) -> int:
 
 
 def capacity(nodes: list[Node]) -> Totals:
+    gres = counted((pair for n in nodes for pair in n.gres.items()), (t for n in nodes for t in n.gpu_types))
     return Totals(
-        len(nodes), sum(n.cpus for n in nodes), sum(n.memory for n in nodes), sum(n.gpus for n in nodes)
+        len(nodes), sum(n.cpus for n in nodes), sum(n.memory for n in nodes), sum(n.gpus for n in nodes), gres
     )
 
 
 def allocated(node: Node) -> Totals:
-    return Totals(0, node.allocated_cpus, node.allocated_memory, len(node.allocated_gpus))
+    types = (kind for gpu, kind in enumerate(node.gpu_types) if gpu in node.allocated_gpus)
+    gres = counted(node.allocated_gres.items(), types)
+    return Totals(0, node.allocated_cpus, node.allocated_memory, len(node.allocated_gpus), gres)
 
 
 def in_order(nodes: Iterable[Node]) -> list[Node]:

@@ -7,8 +7,8 @@ from batchyard.model import hostlist
 from batchyard.model.manifest import Partition
 from batchyard.model.node import Node, Power
 from batchyard.slurm.options import SLURM_VERSION
+from batchyard.slurm.reports import gres_facts, policy_facts, preemption_facts
 from batchyard.slurm.reports import node_facts as facts
-from batchyard.slurm.reports import policy_facts, preemption_facts
 from batchyard.slurm.reports.formats import Formats
 from batchyard.slurm.reports.node_facts import Base
 from batchyard.slurm.reports.table import Field, unused
@@ -71,14 +71,14 @@ def _common(header: str, text: Callable[[Node, View], str | int], absent: str | 
     return Field(header, lambda g, v: text(g.nodes[0], v) if g.nodes else absent)
 
 
-def _least(header: str, amount: Callable[[Node], int], layout: str = "{}") -> Field[Group]:
-    """The smallest, with a `+` if some have more."""
+def _smallest(group: Group, amount: Callable[[Node], int]) -> str:
+    """With a `+` if some have more."""
+    amounts = set(map(amount, group.nodes)) or {0}
+    return f"{min(amounts)}{'+' if len(amounts) > 1 else ''}"
 
-    def text(group: Group, view: View) -> str:
-        amounts = set(map(amount, group.nodes)) or {0}
-        return layout.format(f"{min(amounts)}{'+' if len(amounts) > 1 else ''}")
 
-    return Field(header, text, lambda g, v: min(map(amount, g.nodes), default=0))
+def _least(header: str, amount: Callable[[Node], int]) -> Field[Group]:
+    return Field(header, lambda g, v: _smallest(g, amount), lambda g, v: min(map(amount, g.nodes), default=0))
 
 
 def _span(header: str, amount: Callable[[Node], float], digits: int) -> Field[Group]:
@@ -169,8 +169,10 @@ _DISTINGUISHING: dict[str, Field[Group]] = _PARTITION_NAMES | {
     "%H TimeStamp": _common("TIMESTAMP", lambda n, v: v.clock(n.reason_time), "Unknown"),
     "%u User": _common("USER", lambda n, v: n.reason_user or "Unknown", "Unknown"),
     "%U UserLong": _common("USER", _reason_user, "Unknown"),
-    "%G Gres": _common("GRES", lambda n, v: facts.gres(n) or NULL, NULL),
-    "GresUsed": _common("GRES_USED", lambda n, v: facts.gres_used(n) or NULL, NULL),
+    "%G Gres": _common("GRES", lambda n, v: gres_facts.of_node(n) or NULL, NULL),
+    "GresUsed": _common("GRES_USED", lambda n, v: gres_facts.used_on(n) or NULL, NULL),
+    "%f Features": _common("AVAIL_FEATURES", lambda n, v: facts.features(n) or NULL, NULL),
+    "%b features_act": _common("ACTIVE_FEATURES", lambda n, v: facts.features(n) or NULL, NULL),
     "%n NodeHost": Field("HOSTNAMES", lambda g, v: facts.names(g.nodes), _first_name),
     "%o NodeAddr": _common("NODE_ADDR", lambda n, v: facts.address(n), ""),
     "%v Version": _common("VERSION", lambda n, v: SLURM_VERSION if n.incarnation else "N/A", "N/A"),
@@ -181,11 +183,16 @@ _DISTINGUISHING: dict[str, Field[Group]] = _PARTITION_NAMES | {
 _SIZES: dict[str, Field[Group]] = {
     "%c CPUs": _least("CPUS", lambda n: n.cpus),
     "%m Memory": _least("MEMORY", lambda n: n.memory),
-    "%X Sockets": _least("SOCKETS", lambda n: n.cpus),
-    "%Y Cores": _least("CORES", lambda n: 1),
+    "%X Sockets": _least("SOCKETS", facts.sockets),
+    "%Y Cores": _least("CORES", facts.cores),
     "%Z Threads": _least("THREADS", lambda n: 1),
-    "%z SocketCoreThread": _least("S:C:T", lambda n: n.cpus, "{}:1:1"),
-    "%w Weight": _least("WEIGHT", lambda n: 1),
+    "%z SocketCoreThread": Field(
+        "S:C:T",
+        lambda g, v: f"{_smallest(g, facts.sockets)}:{_smallest(g, facts.cores)}:1",
+        lambda g, v: min(map(facts.sockets, g.nodes), default=0),
+    ),
+    "%w Weight": _least("WEIGHT", lambda n: n.weight),
+    "%d Disk": _least("TMP_DISK", lambda n: n.tmp_disk),
     "%e FreeMem": _span("FREE_MEM", lambda n: n.free_memory, 0),
     "%O CPUsLoad": _span("CPU_LOAD", lambda n: n.load, 2),
 }
@@ -199,14 +206,10 @@ _SUMS: dict[str, Field[Group]] = {
 }
 
 _UNUSED = {
-    "0": {"%d Disk": "TMP_DISK"},
     "all": {"%S AllocNodes": "ALLOCNODES"},
     "N/A": {"%V Cluster": "CLUSTER"},
     "UNLIMITED": {"%B MaxCPUsPerNode": "MAX_CPUS_PER_NODE"},
-    NULL: {
-        "%b features_act": "ACTIVE_FEATURES", "%f Features": "AVAIL_FEATURES", "Comment": "COMMENT",
-        "Extra": "EXTRA",
-    },
+    NULL: {"Comment": "COMMENT", "Extra": "EXTRA"},
 }  # fmt: skip
 
 NAMING = frozenset(_PARTITION_NAMES.values())

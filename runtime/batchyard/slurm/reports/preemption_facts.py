@@ -7,6 +7,8 @@ _TYPES = {"none": "preempt/none", "partition": "preempt/partition_prio", "qos": 
 
 
 def oversubscribe(partition: Partition) -> str:
+    if partition.exclusive:
+        return "EXCLUSIVE"
     return f"FORCE:{partition.oversubscribe}" if partition.oversubscribe > 1 else "NO"
 
 

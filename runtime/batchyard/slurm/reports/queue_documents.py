@@ -6,8 +6,9 @@ from batchyard.model.job import Job
 from batchyard.model.manifest import Partition
 from batchyard.model.node import Node
 from batchyard.model.resources import Share
+from batchyard.model.units import parse_quantity
 from batchyard.slurm.options import SLURM_VERSION
-from batchyard.slurm.reports import job_facts, node_facts, policy_facts, preemption_facts, values
+from batchyard.slurm.reports import gres_facts, job_facts, node_facts, policy_facts, preemption_facts, values
 from batchyard.slurm.reports.documents import Document
 from batchyard.slurm.reports.view import View
 from batchyard.transport.requests import Cluster
@@ -22,28 +23,28 @@ _UNUSED_JOB = _unused(
     (
         "",
         "admin_comment batch_features burst_buffer burst_buffer_state cluster_features container "
-        "cpus_per_tres features federation_origin federation_siblings_active federation_siblings_viable "
-        "licenses mcs_label memory_per_tres het_job_id_set prefer system_comment tres_bind "
-        "tres_freq tres_per_job tres_per_socket",
+        "federation_origin federation_siblings_active federation_siblings_viable "
+        "licenses mcs_label het_job_id_set system_comment tres_bind "
+        "tres_freq tres_per_socket",
     ),
     (
         0,
         "association_id delay_boot max_cpus tasks_per_board het_job_id het_job_offset "
-        "minimum_tmp_disk_per_node sockets_per_board time_minimum",
+        "sockets_per_board time_minimum",
     ),
     (
         None,
-        "core_spec thread_spec cores_per_socket cpu_frequency_minimum cpu_frequency_maximum profile "
-        "cpu_frequency_governor tasks_per_core tasks_per_socket sockets_per_node threads_per_core",
+        "core_spec thread_spec cpu_frequency_minimum cpu_frequency_maximum profile "
+        "cpu_frequency_governor tasks_per_core tasks_per_socket threads_per_core",
     ),
-    (False, "contiguous reboot"),
+    (False, "reboot"),
     ((), "flags"),
     (("SHOW_ALL", "SHOW_DETAIL", "SHOW_LOCAL"), "show_flags"),
 )
 _UNUSED_NODE = _unused(
-    ("", "burstbuffer_network_address comment extra features active_features mcs_label"),
-    (0, "cpu_binding temporary_disk"),
-    (1, "boards cores threads weight"),
+    ("", "burstbuffer_network_address comment extra mcs_label"),
+    (0, "cpu_binding"),
+    (1, "boards threads"),
     (None, "owner"),
     ("N/A", "gres_drained"),
     ("invalid", "next_state_after_reboot"),
@@ -51,7 +52,7 @@ _UNUSED_NODE = _unused(
 )
 _UNUSED_PARTITION = _unused(
     ("", "allowed_allocation_nodes alternative"),
-    (None, "default_memory_per_node over_time_limit"),
+    (None, "over_time_limit"),
     (-1, "maximum_cpus_per_node"),
 )
 
@@ -92,7 +93,7 @@ def job(job: Job, view: View) -> Document:
         "end_time": job_facts.end(job, view),
         "excluded_nodes": values.hosts(resources.excluded_nodes),
         "exit_code": job.status,
-        "gres_detail": [node_facts.gpus_in_use(share.gpus) for share in job.allocation if share.gpus],
+        "gres_detail": list(filter(None, map(gres_facts.of_share, job.allocation))),
         "group_id": job.owner.gid,
         "group_name": job.owner.group,
         "last_sched_evaluation": job.started or job.submitted,
@@ -124,8 +125,17 @@ def job(job: Job, view: View) -> Document:
         "tasks_per_node": resources.tasks_per_node or 0,
         "time_limit": spec.time_limit or None,
         "tres_alloc_str": values.tres(totals, job_facts.QUEUE_TRES) if job.allocation else "",
-        "tres_per_node": job_facts.gpu_request(resources.gpus_per_node),
-        "tres_per_task": job_facts.gpu_request(resources.gpus_per_task),
+        "tres_per_node": gres_facts.per_node(resources),
+        "tres_per_job": gres_facts.per_job(resources),
+        "cpus_per_tres": gres_facts.cpus_per_gpu(resources),
+        "memory_per_tres": gres_facts.memory_per_gpu(resources),
+        "features": job_facts.features(job),
+        "prefer": resources.prefer,
+        "minimum_tmp_disk_per_node": resources.tmp_disk,
+        "sockets_per_node": resources.sockets_per_node,
+        "cores_per_socket": resources.cores_per_socket,
+        "contiguous": resources.contiguous,
+        "tres_per_task": gres_facts.per_task(resources),
         "tres_req_str": values.tres(job.requested, job_facts.QUEUE_TRES),
         "user_id": job.owner.uid,
         "user_name": job.owner.user,
@@ -164,8 +174,8 @@ def node(node: Node) -> Document:
         "cpu_load": round(node.load * 100),
         "cpus": node.cpus,
         "free_memory": node.free_memory,
-        "gres": node_facts.gres(node),
-        "gres_used": node_facts.gres_used(node),
+        "gres": gres_facts.of_node(node),
+        "gres_used": gres_facts.used_on(node),
         "hostname": node.name,
         "idle_cpus": node.cpus - node.allocated_cpus,
         "last_busy": node.last_busy,
@@ -178,7 +188,12 @@ def node(node: Node) -> Document:
         "reason_set_by_user": node.reason_user or None,
         "slurmd_start_time": node.service_started,
         "slurmd_version": SLURM_VERSION,
-        "sockets": node.cpus,
+        "sockets": node_facts.sockets(node),
+        "cores": node_facts.cores(node),
+        "features": node_facts.features(node),
+        "active_features": node_facts.features(node),
+        "temporary_disk": node.tmp_disk,
+        "weight": node.weight,
         "tres": values.tres(node_facts.capacity([node]), node_facts.NODE_TRES),
         "tres_used": values.tres(node_facts.allocated(node), node_facts.ALLOCATED_TRES) or None,
         "tres_weighted": float(node.allocated_cpus),
@@ -194,6 +209,8 @@ def partition(partition: Partition, cluster: Cluster) -> Document:
         "flags": ["default"] if partition.name == spec.default_partition else [],
         "nodes": node_facts.names(nodes),
         "default_memory_per_cpu": spec.memory_per_cpu(partition),
+        "default_memory_per_node": partition.default_memory_per_node
+        and parse_quantity(partition.default_memory_per_node),
         "default_time_limit": None if partition.default_time is None else partition.default_minutes or -1,
         "max_time_limit": partition.max_minutes or -1,
         "maximum_nodes_per_job": partition.max_nodes or -1,

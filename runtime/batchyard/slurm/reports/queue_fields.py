@@ -8,8 +8,8 @@ from batchyard.model.job import Job, JobState
 from batchyard.model.profile import SOURCES
 from batchyard.model.step import BATCH_STEP, Step
 from batchyard.plugins.switch.ports import reserved_ports
+from batchyard.slurm.reports import gres_facts, values
 from batchyard.slurm.reports import job_facts as facts
-from batchyard.slurm.reports import values
 from batchyard.slurm.reports.formats import Formats
 from batchyard.slurm.reports.table import Field, fixed, unused
 from batchyard.slurm.reports.values import NULL, brief_duration, brief_limit
@@ -94,7 +94,7 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
     "%a Account": Field("ACCOUNT", lambda j, v: j.spec.account or NULL),
     "%A JobID": Field("JOBID", lambda j, v: j.id),
     "%b tres-per-node Gres": Field(
-        "TRES_PER_NODE", lambda j, v: facts.gpu_request(j.spec.resources.gpus_per_node) or "N/A"
+        "TRES_PER_NODE", lambda j, v: gres_facts.per_node(j.spec.resources) or "N/A"
     ),
     "%B BatchHost": Field("EXEC_HOST", lambda j, v: facts.batch_host(j) or "n/a"),
     "%c MinCpus": Field("MIN_CPUS", lambda j, v: facts.min_cpus_per_node(j)),
@@ -192,35 +192,48 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
     "tres-alloc tres": Field(
         "TRES_ALLOC", lambda j, v: values.tres(facts.totals(j), facts.QUEUE_TRES, v.unit)
     ),
-    "tres-per-task": Field(
-        "TRES_PER_TASK", lambda j, v: facts.gpu_request(j.spec.resources.gpus_per_task) or "N/A"
+    "tres-per-job": Field("TRES_PER_JOB", lambda j, v: gres_facts.per_job(j.spec.resources) or "N/A"),
+    "cpus-per-tres": Field("CPUS_PER_TRES", lambda j, v: gres_facts.cpus_per_gpu(j.spec.resources) or "N/A"),
+    "mem-per-tres": Field("MEM_PER_TRES", lambda j, v: gres_facts.memory_per_gpu(j.spec.resources) or "N/A"),
+    "%f Feature": Field("FEATURES", lambda j, v: facts.features(j) or NULL),
+    "Prefer": Field("PREFER", lambda j, v: j.spec.resources.prefer or NULL),
+    "%d MinTmpDisk": Field(
+        "MIN_TMP_DISK", lambda j, v: values.size(j.spec.resources.tmp_disk, values.MEBIBYTES, v.unit)
     ),
+    "%O Contiguous": Field("CONTIGUOUS", lambda j, v: int(j.spec.resources.contiguous)),
+    "%H Sockets": Field("SOCKETS_PER_NODE", lambda j, v: facts.node_shape(j)[0]),
+    "%I Cores": Field("CORES_PER_SOCKET", lambda j, v: facts.node_shape(j)[1]),
+    "%z SCT": Field("S:C:T", lambda j, v: "{}:{}:*".format(*facts.node_shape(j))),
+    "ReqSwitch": Field("REQ_SWITCH", lambda j, v: j.spec.resources.switches or 0),
+    "Wait4Switch": Field(
+        "WAIT4SWITCH", lambda j, v: values.brief_duration(j.spec.resources.switch_wait or 0)
+    ),
+    "tres-per-task": Field("TRES_PER_TASK", lambda j, v: gres_facts.per_task(j.spec.resources) or "N/A"),
     "%Y SchedNodes": Field("SCHEDNODES", fixed(NULL), overflows=True),
 }
 
 _UNUSED_JOB_FIELDS = {
     "": {"%s SelectJobInfo": ""},
     "0": {
-        "%d MinTmpDisk": "MIN_TMP_DISK", "%O Contiguous": "CONTIGUOUS", "AssocID": "ASSOC_ID",
+        "AssocID": "ASSOC_ID",
         "BoardsPerNode": "BOARDS_PER_NODE", "NTPerBoard": "NTASKS_PER_BOARD", "Reboot": "REBOOT",
-        "ReqSwitch": "REQ_SWITCH", "SPerBoard": "SOCKETS_PER_BOARD",
+        "SPerBoard": "SOCKETS_PER_BOARD",
     },
-    "0:00": {"DelayBoot": "DELAY_BOOT", "MinTime": "TIME_MIN", "Wait4Switch": "WAIT4SWITCH"},
-    "*": {"%H Sockets": "SOCKETS_PER_NODE", "%I Cores": "CORES_PER_SOCKET", "%J Threads": "THREADS_PER_CORE"},
-    "*:*:*": {"%z SCT": "S:C:T"},
+    "0:00": {"DelayBoot": "DELAY_BOOT", "MinTime": "TIME_MIN"},
+    "*": {"%J Threads": "THREADS_PER_CORE"},
     NULL: {
-        "%f Feature": "FEATURES", "%W Licenses": "LICENSES",
+        "%W Licenses": "LICENSES",
         "admin_comment": "ADMIN_COMMENT", "BurstBuffer": "BURST_BUFFER",
         "BurstBufferState": "BURST_BUFFER_STATE", "ClusterFeature": "CLUSTER_FEATURES",
-        "Container": "CONTAINER", "MCSLabel": "MCSLABEL", "Network": "NETWORK", "Prefer": "PREFER",
+        "Container": "CONTAINER", "MCSLabel": "MCSLABEL", "Network": "NETWORK",
         "system_comment": "SYSTEM_COMMENT",
     },
     "N/A": {
         "%X CoreSpec": "CORE_SPEC", "cpus-per-tres": "CPUS_PER_TRES", "HetJobID PackJobID": "HET_JOB_ID",
         "HetJobIDSet PackJobIDSet": "HET_JOB_ID_SET", "HetJobOffset PackJobOffset": "HET_JOB_OFFSET",
-        "mem-per-tres": "MEM_PER_TRES", "NTPerCore": "NTASKS_PER_CORE", "NTPerSocket": "NTASKS_PER_SOCKET",
+        "NTPerCore": "NTASKS_PER_CORE", "NTPerSocket": "NTASKS_PER_SOCKET",
         "tres-bind": "TRES_BIND", "tres-freq": "TRES_FREQ",
-        "tres-per-job": "TRES_PER_JOB", "tres-per-socket": "TRES_PER_SOCKET",
+        "tres-per-socket": "TRES_PER_SOCKET",
     },
     "NA": {
         "Origin": "ORIGIN", "OriginRaw": "ORIGIN_RAW", "SiblingsActive": "ACTIVE_SIBLINGS",
@@ -232,7 +245,7 @@ _UNUSED_JOB_FIELDS = {
 _STEP_FIELDS: dict[str, Field[RunningStep]] = {
     "%A NumTasks": Field("TASKS", lambda s, v: s.step.task_count),
     "%b tres-per-node Gres": Field(
-        "TRES_PER_JOB", lambda s, v: facts.gpu_request(s.step.spec.resources.gpus_per_node) or NULL
+        "TRES_PER_JOB", lambda s, v: gres_facts.per_node(s.step.spec.resources) or NULL
     ),
     "%i StepID": Field(
         "STEPID",
@@ -271,14 +284,12 @@ _STEP_FIELDS: dict[str, Field[RunningStep]] = {
     "NumCPUs": Field("NUM_CPUS", lambda s, v: facts.step_totals(s.step).cpus),
     "ResvPort ResvPorts": Field("RESERVED_PORTS", lambda s, v: reserved_ports(s.step) or NULL),
     "StepState": Field("STATE", lambda s, v: s.step.state),
-    "tres-per-task": Field(
-        "TRES_PER_TASK", lambda s, v: facts.gpu_request(s.step.spec.resources.gpus_per_task) or NULL
-    ),
+    "tres-per-task": Field("TRES_PER_TASK", lambda s, v: gres_facts.per_task(s.step.spec.resources) or NULL),
 }
 
 _UNUSED_STEP_FIELDS = {
     NULL: {
-        "Container": "CONTAINER", "cpus-per-tres": "CPUS_PER_TRES", "mem-per-tres": "MEM_PER_TRES",
+        "Container": "CONTAINER", "mem-per-tres": "MEM_PER_TRES",
         "Network": "NETWORK", "tres-bind": "TRES_BIND",
         "tres-freq": "TRES_FREQ", "tres-per-job tres-per-step": "TRES_PER_STEP",
         "tres-per-socket": "TRES_PER_SOCKET",

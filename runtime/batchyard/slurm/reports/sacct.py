@@ -43,7 +43,7 @@ OPTIONS = OptionTable(
         Option("timelimit-min", "k", "TIME", "Only jobs with this time limit."),
         Option("timelimit-max", "K", "TIME", "With --timelimit-min, any limit up to this."),
         Option("reason", "R", "REASONS", "Only jobs that wait for these reasons."),
-        Option("constraints", "C", "NAMES", "Only jobs with these constraints: none."),
+        Option("constraints", "C", "NAMES", "Only jobs whose `--constraint` has all of these."),
         Option("clusters", "M", "NAMES", "Only these clusters, or `all`.", aliases=("cluster",)),
         Option("allclusters", "L", help="The same as --clusters=all."),
         Option("allocations", "X", help="Leave out steps."),

@@ -22,7 +22,7 @@ from batchyard.slurm.reports.selection import Selector
 from batchyard.slurm.reports.table import emit
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError, Session
-from batchyard.transport.requests import GetCluster, GetJobs, Jobs
+from batchyard.transport.requests import GetCluster, GetJobs, GetTopology, Jobs
 
 _INVALID_JOB = "Invalid job id specified"
 
@@ -30,10 +30,10 @@ _INVALID_JOB = "Invalid job id specified"
 async def show(
     session: Session, entity: str, names: list[str], *, one_line: bool, details: bool, json: bool
 ) -> int:
-    """`entity` is job, step, node, partition, config, reservation or license."""
+    """`entity` is job, step, node, partition, config, reservation, topology or license."""
     if len(names) > 1:
         raise CommandError("too many arguments for keyword:show")
-    if json and entity in ("config", "step"):
+    if json and entity in ("config", "step", "topology"):
         raise CommandError(f"scontrol: error: --json is not supported for `show {entity}`")
     try:
         view = View(session.environment, await session.cluster_name())
@@ -128,6 +128,23 @@ class _Display:
             return 0
         records = (reservation_facts.lines(each, self.view) for each in found)
         return await self._print(records, "Reservation", reservation_facts.NONE, found=bool(found))
+
+    async def topology(self) -> int:
+        switches = await self.session.call(GetTopology())
+        shown = [each for each in switches.switches if self.name in ("", each.name)]
+        shown = shown or [each for each in switches.switches if self.name in hostlist.expand(each.nodes)]
+        if not switches.switches:
+            self.session.err("scontrol: error: No topology information available\n")
+        elif not shown:
+            self.session.err(
+                f"scontrol: error: Topology information contains no switch or node named {self.name}\n"
+            )
+        for each in shown:
+            lists = f" Nodes={each.nodes}" * bool(each.nodes) + f" Switches={each.switches}" * bool(
+                each.switches
+            )
+            self.session.out(f"SwitchName={each.name} Level={each.level} LinkSpeed=1{lists}\n")
+        return 0
 
     async def license(self) -> int:
         if self.json:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from batchyard.model import tres
 from batchyard.model.limits import MAX_TASKS_PER_NODE
 from batchyard.model.manifest import Partition
 from batchyard.model.node import Node
+from batchyard.model.units import parse_quantity
 from batchyard.slurm.options import SLURM_VERSION
+from batchyard.slurm.reports import gres_facts, policy_facts, preemption_facts, values
 from batchyard.slurm.reports import node_facts as facts
-from batchyard.slurm.reports import policy_facts, preemption_facts, values
 from batchyard.slurm.reports.job_facts import QUEUE_TRES
 from batchyard.slurm.reports.values import NULL
 from batchyard.slurm.reports.view import View
@@ -20,15 +22,15 @@ def node_lines(node: Node, view: View, *, details: bool) -> Iterator[str]:
 
     load, free = (f"{node.load:.2f}", str(node.free_memory)) if node.incarnation else ("N/A", "N/A")
     architecture = f"Arch={node.architecture} " if node.architecture else ""
-    yield f"NodeName={node.name} {architecture}CoresPerSocket=1 "
+    yield f"NodeName={node.name} {architecture}CoresPerSocket={facts.cores(node)} "
     yield f"CPUAlloc={node.allocated_cpus} CPUEfctv={node.cpus} CPUTot={node.cpus} CPULoad={load}"
-    yield "AvailableFeatures=(null)"
-    yield "ActiveFeatures=(null)"
-    yield f"Gres={facts.gres(node) or NULL}"
+    yield f"AvailableFeatures={facts.features(node) or NULL}"
+    yield f"ActiveFeatures={facts.features(node) or NULL}"
+    yield f"Gres={gres_facts.of_node(node) or NULL}"
     if details:
         yield "GresDrain=N/A"
-    if details and node.gpus:
-        yield f"GresUsed={facts.gres_used(node)}"
+    if details and (node.gpus or node.gres):
+        yield f"GresUsed={gres_facts.used_on(node)}"
     yield (
         f"NodeAddr={facts.address(node)} NodeHostName={node.name} Port={facts.port(node)} "
         f"Version={SLURM_VERSION}"
@@ -37,10 +39,10 @@ def node_lines(node: Node, view: View, *, details: bool) -> Iterator[str]:
         yield f"OS={node.system} "
     yield (
         f"RealMemory={node.memory} AllocMem={node.allocated_memory} FreeMem={free} "
-        f"Sockets={node.cpus} Boards=1"
+        f"Sockets={facts.sockets(node)} Boards=1"
     )
     state = "+".join([facts.base(node).name, *facts.flags(node)])
-    yield f"State={state} ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=N/A MCS_label=N/A"
+    yield f"State={state} ThreadsPerCore=1 TmpDisk={node.tmp_disk} Weight={node.weight} Owner=N/A MCS_label=N/A"
     if node.partitions:
         yield f"Partitions={','.join(node.partitions)} "
     yield f"BootTime={since(node.booted)} SlurmdStartTime={since(node.service_started)}"
@@ -78,8 +80,14 @@ def partition_lines(partition: Partition, cluster: Cluster) -> Iterator[str]:
     )
     yield f"OverTimeLimit=NONE PreemptMode={preemption_facts.mode(spec, partition)}"
     yield f"State={partition.state} TotalCPUs={totals.cpus} TotalNodes={totals.nodes} SelectTypeParameters=NONE"
-    yield "JobDefaults=(null)"
-    yield f"DefMemPerCPU={spec.memory_per_cpu(partition)} {policy_facts.most_memory(partition)}"
+    per_gpu = {
+        "DefCpuPerGPU": partition.default_cpus_per_gpu,
+        "DefMemPerGPU": partition.default_memory_per_gpu and parse_quantity(partition.default_memory_per_gpu),
+    }
+    yield f"JobDefaults={','.join(f'{name}={amount}' for name, amount in per_gpu.items() if amount) or NULL}"
+    per_node = partition.default_memory_per_node
+    memory = f"Node={parse_quantity(per_node)}" if per_node else f"CPU={spec.memory_per_cpu(partition)}"
+    yield f"DefMemPer{memory} {policy_facts.most_memory(partition)}"
     yield f"TRES={values.tres(totals, QUEUE_TRES) or NULL}"
     if partition.billing_weights:
         yield f"TRESBillingWeights={policy_facts.billing_weights(partition)}"
@@ -92,10 +100,10 @@ def configuration(cluster: Cluster, view: View) -> str:
     check = spec.health_check
     saves_power = any(node_set.min_replicas is not None for node_set in spec.node_sets)
     default = next((p for p in spec.partitions if p.name == spec.default_partition), None)
-    has_gpus = any(node_set.gpus for node_set in spec.node_sets)
+    gres = sorted({name for each in spec.node_sets for name in tres.of_node_set(each) if "/" in name})
     settings = {
         "AccountingStorageEnforce": policy_facts.enforced(spec),
-        "AccountingStorageTRES": "cpu,mem,energy,node,billing,fs/disk,vmem,pages" + ",gres/gpu" * has_gpus,
+        "AccountingStorageTRES": ",".join(["cpu,mem,energy,node,billing,fs/disk,vmem,pages", *gres]),
         "AccountingStorageType": "accounting_storage/slurmdbd",
         "AccountingStoreFlags": "job_comment",
         "BOOT_TIME": view.clock(cluster.started),
@@ -103,7 +111,7 @@ def configuration(cluster: Cluster, view: View) -> str:
         "DefMemPerCPU": spec.memory_per_cpu(default) if default else "",
         "Epilog": containers.epilog,
         "FirstJobId": 1,
-        "GresTypes": "gpu" * has_gpus,
+        "GresTypes": ",".join(name.removeprefix("gres/") for name in gres if ":" not in name),
         "HealthCheckInterval": f"{check.interval_seconds if check.program else 0:.0f} sec",
         "HealthCheckNodeState": "ALLOC,MIXED"
         if check.node_state == "allocated"
@@ -150,7 +158,7 @@ def configuration(cluster: Cluster, view: View) -> str:
         "TaskEpilog": containers.task_epilog,
         "TaskProlog": containers.task_prolog,
         "TmpFS": containers.tmp_dir,
-        "TopologyPlugin": "topology/none",
+        "TopologyPlugin": f"topology/{spec.topology.plugin_name}".replace("/flat", "/none"),
         "UnkillableStepTimeout": f"{timeouts.unkillable:.0f} sec",
     }
     lines = "".join(f"{name:<23} = {NULL if value == '' else value}\n" for name, value in settings.items())

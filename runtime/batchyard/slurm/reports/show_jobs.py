@@ -5,11 +5,10 @@ from itertools import groupby
 
 from batchyard.model.filenames import batch_paths
 from batchyard.model.job import Job
-from batchyard.model.resources import Resources
 from batchyard.model.step import BATCH_STEP, Step
 from batchyard.plugins.switch.ports import reserved_ports
+from batchyard.slurm.reports import gres_facts, values
 from batchyard.slurm.reports import job_facts as facts
-from batchyard.slurm.reports import node_facts, values
 from batchyard.slurm.reports.values import NULL
 from batchyard.slurm.reports.view import View
 
@@ -20,7 +19,7 @@ _MAIL_ORDER = (
 
 def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
     spec, resources, owner, clock = job.spec, job.spec.resources, job.owner, view.clock
-    totals = facts.totals(job)
+    totals, (sockets, cores) = facts.totals(job), facts.node_shape(job)
     array = f"ArrayJobId={job.array_id} ArrayTaskId={facts.array_tasks(job, view)} " if job.array_id else ""
     throttle = f"ArrayTaskThrottle={job.throttle} " if job.array_id and job.throttle else ""
     yield f"JobId={job.id} {array}{throttle}JobName={spec.name}"
@@ -63,19 +62,25 @@ def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
         yield f"BatchHost={job.allocation[0].node}"
     yield (
         f"NumNodes={_node_range(job)} NumCPUs={totals.cpus} NumTasks={facts.task_count(job)} "
-        f"CPUs/Task={resources.cpus_per_task or 1} ReqB:S:C:T=0:0:*:*"
+        f"CPUs/Task={resources.cpus_per_task or 1} ReqB:S:C:T=0:0:{cores}:*"
     )
     yield f"TRES={values.tres(totals, facts.QUEUE_TRES)}"
-    yield f"Socks/Node=* NtasksPerN:B:S:C={resources.tasks_per_node or 0}:0:*:* CoreSpec=*"
+    yield f"Socks/Node={sockets} NtasksPerN:B:S:C={resources.tasks_per_node or 0}:0:*:* CoreSpec=*"
     if details and job.allocation:
         yield from _shares(job)
     memory = values.size(facts.min_memory(job), values.MEBIBYTES)
+    disk = values.size(resources.tmp_disk, values.MEBIBYTES)
     per = "CPU" if resources.memory_per_node is None and resources.memory_per_cpu else "Node"
-    yield f"MinCPUsNode={facts.min_cpus_per_node(job)} MinMemory{per}={memory} MinTmpDiskNode=0"
-    yield "Features=(null) DelayBoot=00:00:00"
+    yield f"MinCPUsNode={facts.min_cpus_per_node(job)} MinMemory{per}={memory} MinTmpDiskNode={disk}"
+    yield f"Features={facts.features(job) or NULL} DelayBoot=00:00:00"
+    if resources.prefer:
+        yield f"Prefer={resources.prefer}"
     if spec.reservation:
         yield f"Reservation={spec.reservation}"
-    yield f"OverSubscribe={'NO' if resources.exclusive else 'OK'} Contiguous=0 Licenses=(null) Network=(null)"
+    yield (
+        f"OverSubscribe={'NO' if resources.exclusive else 'OK'} Contiguous={resources.contiguous:d} "
+        "Licenses=(null) Network=(null)"
+    )
     yield f"Command={spec.command or NULL}"
     yield f"WorkDir={spec.workdir}"
     yield from _extras(job)
@@ -93,11 +98,11 @@ def _node_range(job: Job) -> str:
 
 
 def _shares(job: Job) -> Iterator[str]:
-    gpus = facts.totals(job).gpus
-    yield f"JOB_GRES={f'gpu:{gpus}' if gpus else NULL}"
-    for (cpus, memory, devices), alike in groupby(job.allocation, lambda s: (s.cpus, s.memory, s.gpus)):
+    yield f"JOB_GRES={gres_facts.of_job(facts.shares(job)) or NULL}"
+    for (cpus, memory, gres), alike in groupby(
+        job.allocation, lambda s: (s.cpus, s.memory, gres_facts.of_share(s))
+    ):
         names = values.hosts([share.node for share in alike])
-        gres = node_facts.gpus_in_use(devices) if devices else ""
         yield f"  Nodes={names} CPU_IDs={values.ranges(cpus)} Mem={memory} GRES={gres}"
 
 
@@ -108,18 +113,18 @@ def _extras(job: Job) -> Iterator[str]:
     if job.batch:
         stdin, stdout, stderr = batch_paths(job)
         yield from (f"StdErr={stderr}", f"StdIn={stdin}", f"StdOut={stdout}")
+    if spec.resources.switches:
+        yield f"Switches={spec.resources.switches}@{values.duration(spec.resources.switch_wait or 0)}"
     yield "Power="
-    yield from _gpu_requests(spec.resources)
+    if spec.resources.spread:
+        yield "SpreadJob=Yes"
+    yield from gres_facts.requests(spec.resources)
+    if spec.resources.tasks_per_gpu:
+        yield f"NtasksPerTRES={spec.resources.tasks_per_gpu}"
     if spec.mail_events:
         events = ",".join(event for event in _MAIL_ORDER.split() if event in spec.mail_events)
         yield f"MailUser={spec.mail_user or job.owner.user} MailType={events}"
     yield ""
-
-
-def _gpu_requests(resources: Resources) -> Iterator[str]:
-    for name, count in (("Node", resources.gpus_per_node), ("Task", resources.gpus_per_task)):
-        if count:
-            yield f"TresPer{name}={facts.gpu_request(count)}"
 
 
 def step_lines(job: Job, step: Step, view: View) -> Iterator[str]:
@@ -137,4 +142,4 @@ def step_lines(job: Job, step: Step, view: View) -> Iterator[str]:
     yield f"ResvPorts={reserved_ports(step) or NULL}"
     yield "CPUFreqReq=Default" if batch else f"CPUFreqReq=Default Dist={facts.distribution(step)}"
     yield "SrunHost:Pid=(null):0"
-    yield from _gpu_requests(step.spec.resources)
+    yield from gres_facts.requests(step.spec.resources)

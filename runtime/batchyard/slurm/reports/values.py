@@ -86,7 +86,13 @@ def tres(totals: Totals, order: str, unit: int | None = None) -> str:
         "gres/gpu": totals.gpus,
         "mem": totals.memory and size(totals.memory, MEBIBYTES, unit),
     }
-    return ",".join([f"{name}={amounts[name]}" for name in order.split() if amounts[name]])
+    names = order.split()
+    if totals.gres and "gres/gpu" in names:
+        amounts |= {f"gres/{key}": count for key, count in totals.gres}
+        # Accounting's order is that of the whole text, which puts a type before its resource.
+        place, key = names.index("gres/gpu"), "{}" if names[-1] == "gres/gpu" else "{}="
+        names[place : place + 1] = sorted((name for name in amounts if "/" in name), key=key.format)
+    return ",".join([f"{name}={amounts[name]}" for name in names if amounts[name]])
 
 
 def index_length(environment: Mapping[str, str]) -> int | None:

@@ -34,6 +34,7 @@ def during(since: int, until: int) -> sa.ColumnElement[bool]:
 @lru_cache(maxsize=1024)
 def _tres(held: Totals) -> str:
     counts = {"billing": held.billed, "cpu": held.cpus, "gres/gpu": held.gpus, "mem": held.memory}
+    counts |= {f"gres/{key}": count for key, count in held.gres}
     return ",".join(f"{name}={count}" for name, count in (counts | {"node": held.nodes}).items() if count)
 
 
