@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tests import directory
+from tests.images.building import APPTAINER
 from tests.molecule import users
 from tests.molecule.hosts import REPOSITORY, Hosts, as_version, until
 
@@ -20,7 +21,8 @@ pytestmark = [pytest.mark.molecule, pytest.mark.timeout(600)]
 def hosts(start):
     hosts = start(Hosts, "site")
     hosts.variables["manifest_submit_policy"] = REPOSITORY / "molecule/site/site_policy.py"
-    hosts.boot(3)
+    hosts.environment["SITE_APPTAINER"] = "/usr/local/apptainer/bin/apptainer"
+    hosts.boot(3, f"--bind-ro={APPTAINER.parents[1]}:/usr/local/apptainer")
     for host in 1, 2, 3:
         hosts.sh(host, "useradd --create-home --uid 2001 --shell /bin/bash alice")
     return hosts
@@ -167,6 +169,32 @@ def test_a_hosts_groups_bound_whom_it_speaks_for(hosts):
         2, "scontrol update nodename=host3 state=drain reason=x", fails=True
     )
     assert "permission denied" in hosts.sh(3, "sbatch --wrap true", user="alice", fails=True)
+
+
+def test_a_job_with_an_image_goes_to_the_node_that_was_given_apptainer(hosts):
+    hosts.sh(3, "mkdir /var/tmp/image")
+    line = "srun --container-image=/var/tmp/image --container-mounts=/usr,/bin,/lib,/lib64"
+    inside = hosts.sh(2, f"{line} sh -c 'id -u; test -e /boot || srun hostname'", user="alice")
+    assert inside.split() == ["2001", "host3"]
+
+
+def test_a_nodes_health_check_drains_it_by_failing_or_by_scontrol(hosts):
+    def check(script):
+        hosts.sh(
+            3, "cat >/check.new; chmod +x /check.new; mv /check.new /check", input=f"#!/bin/sh\n{script}\n"
+        )
+
+    hosts.sh(2, "ln -s /bin/true /check")
+    check("echo no GPU; exit 1")
+    section = "healthCheck: {program: /check, intervalSeconds: 0.5}"
+    path, reasons = "/var/lib/batchyard/cluster.yaml", "sinfo -hN -t drain -o '%N %E'"
+    hosts.sh(1, f"sed -i.kept 's|^spec:|&\\n  {section}|' {path} && scontrol reconfigure")
+    hosts.until(1, reasons, "host3 no GPU")
+    check("scontrol update NodeName=host3 State=DRAIN Reason='NHC: disk'")
+    hosts.until(1, reasons, "host3 NHC: disk")
+    check("scontrol update NodeName=host3 State=RESUME")
+    hosts.until(1, reasons, "")
+    hosts.sh(1, f"mv {path}.kept {path} && scontrol reconfigure")
 
 
 def test_the_sites_policy_holds_and_the_trail_names_the_user_and_host(hosts):

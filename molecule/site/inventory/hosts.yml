@@ -18,4 +18,6 @@ all:
     batchyard_login:
       hosts: {host2: {}}
     batchyard_nodes:
-      hosts: {host2: {}, host3: {}}
+      hosts:
+        host2: {}
+        host3: {batchyard_containers_apptainer: "{{ lookup('env', 'SITE_APPTAINER') }}"}

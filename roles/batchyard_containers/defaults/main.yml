@@ -1,4 +1,5 @@
 ---
+batchyard_containers_apptainer: ""
 batchyard_containers_cpus: []
 batchyard_containers_metrics_port: 9818
 batchyard_containers_unit: {}

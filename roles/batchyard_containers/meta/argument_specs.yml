@@ -3,6 +3,10 @@ argument_specs:
   main:
     short_description: Runs the container service, which makes this host a node
     options:
+      batchyard_containers_apptainer:
+        type: str
+        description: For users' images. Apptainer's package name, the path or URL of its .deb or .rpm, or the path of a program that is already installed.
+        default: ""
       batchyard_containers_cpus:
         type: list
         description: The host's CPUs that jobs may use. By default, all.

@@ -1,4 +1,8 @@
 ---
+- name: Provide Apptainer
+  ansible.builtin.include_tasks: apptainer.yml
+  when: batchyard_containers_apptainer | length > 0
+
 - name: Run the container service
   ansible.builtin.import_role:
     name: batchyard.cluster.batchyard_service

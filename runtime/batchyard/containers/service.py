@@ -271,6 +271,8 @@ class Service:
                 self._on_configure(order)
 
     def _on_configure(self, configure: Configure) -> None:
+        if self._images.problem or (self._settings and self._settings.configure.images != configure.images):
+            self._images.hasten()
         try:
             self._configure(configure)
         except ConfigurationError as error:
@@ -282,7 +284,6 @@ class Service:
         else:
             self._remember(configure=configure)
         self._configured = True
-        self._images.hasten()
         self._beat_now()
 
     def _beat_now(self) -> None:
