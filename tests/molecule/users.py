@@ -3,14 +3,14 @@
 from tests import directory
 
 WHILE_PAUSED = """
-as() { local id=$1; shift; setpriv --reuid $id --regid $id --clear-groups "$@"; }
+as() { local name=$1; shift; setpriv --reuid $name --regid $name --clear-groups "$@"; }
 cd /tmp
-for n in {1..40}; do as 5001 squeue -u stranger$n &>>hung & done
+for n in {1..40}; do as carol squeue -u stranger$n &>>hung & done
 gateway=$(systemctl show --value -p MainPID batchyard-gateway)
 until (($(ls /proc/$gateway/task | wc -l) > 40)); do sleep 0.1; done
-as 2001 srun -w host2 id -un
-as 2001 squeue -h -u alice -t pending
-as 5001 srun -w host3 id -un
+as alice srun -w host2 id -un
+as alice squeue -h -u alice -t pending
+as carol srun -w host3 id -un
 """
 """More hung look-ups than a pool would have threads, and then other commands."""
 

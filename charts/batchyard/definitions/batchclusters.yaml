@@ -120,6 +120,43 @@ spec:
                       type: object
                       default: {}
                       x-kubernetes-preserve-unknown-fields: true
+                    gpuType:
+                      description: The GPUs' type, such as `a100`, or a list with
+                        one for each.
+                      default: ''
+                      x-kubernetes-preserve-unknown-fields: true
+                    gres:
+                      description: What else each node has for `--gres`, counted by
+                        `NAME` or `NAME:TYPE`.
+                      type: object
+                      additionalProperties:
+                        type: integer
+                        minimum: 0
+                        maximum: 9007199254740992
+                      default: {}
+                    features:
+                      description: What `--constraint` chooses nodes by.
+                      type: array
+                      items:
+                        type: string
+                      default: []
+                    weight:
+                      description: Jobs take the lightest nodes that will do.
+                      type: integer
+                      minimum: 0
+                      default: 1
+                    sockets:
+                      description: Sockets on each node, for `--sockets-per-node`.
+                      type: integer
+                      minimum: 1
+                    tmpDisk:
+                      description: Temporary disk space for `--tmp`, such as `400Gi`.
+                      type: string
+                      default: ''
+                    checkGpus:
+                      description: Drains a node while it has fewer GPUs than `gpus`.
+                      type: boolean
+                      default: true
                   required:
                   - name
                   - cpus
@@ -173,6 +210,129 @@ spec:
                       type: integer
                       minimum: 1
                       maximum: 100000
+                    defaultMemoryPerNode:
+                      description: In place of `defaultMemoryPerCpu`.
+                      type: string
+                    defaultMemoryPerGpu:
+                      description: For jobs that ask for GPUs and no memory.
+                      type: string
+                    defaultCpusPerGpu:
+                      description: For jobs that ask for GPUs and no CPUs.
+                      type: integer
+                      minimum: 1
+                      maximum: 65536
+                    exclusive:
+                      description: Gives every job whole nodes.
+                      type: boolean
+                      default: false
+                    state:
+                      description: '`DOWN` starts no job, `DRAIN` takes no new job,
+                        and `INACTIVE` does neither.'
+                      enum:
+                      - DOWN
+                      - DRAIN
+                      - INACTIVE
+                      - UP
+                      default: UP
+                      type: string
+                    priorityTier:
+                      description: Jobs of a higher tier go first, and may preempt.
+                      type: integer
+                      minimum: 0
+                      maximum: 65533
+                      default: 1
+                    preemptMode:
+                      description: What becomes of its victims. By default `preemption.mode`.
+                      enum:
+                      - cancel
+                      - none
+                      - requeue
+                      - suspend
+                      type: string
+                    graceSeconds:
+                      description: A victim's time between its warning and its end.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                      default: 0
+                    oversubscribe:
+                      description: This many of its jobs may take turns on one CPU.
+                      type: integer
+                      minimum: 1
+                      maximum: 32767
+                      default: 1
+                    minNodes:
+                      description: The fewest nodes for one job.
+                      type: integer
+                      minimum: 0
+                      maximum: 100000
+                      default: 0
+                    maxMemoryPerNode:
+                      description: The most that a job may ask for on one node.
+                      type: string
+                    maxMemoryPerCpu:
+                      description: A job that asks for more memory is given more CPUs
+                        to match.
+                      type: string
+                    allowGroups:
+                      description: Only members of these Unix groups, by name or number.
+                      type: array
+                      items:
+                        x-kubernetes-int-or-string: true
+                      default: []
+                    denyGroups:
+                      description: No members of these Unix groups.
+                      type: array
+                      items:
+                        x-kubernetes-int-or-string: true
+                      default: []
+                    allowAccounts:
+                      description: Only these accounts' users, and those of accounts
+                        beneath them.
+                      type: array
+                      items:
+                        type: string
+                      default: []
+                    denyAccounts:
+                      description: No jobs of these accounts, or beneath them.
+                      type: array
+                      items:
+                        type: string
+                      default: []
+                    allowQos:
+                      description: Only jobs with one of these QOS.
+                      type: array
+                      items:
+                        type: string
+                      default: []
+                    denyQos:
+                      description: No jobs with one of these QOS.
+                      type: array
+                      items:
+                        type: string
+                      default: []
+                    rootOnly:
+                      description: Only administrators' jobs.
+                      type: boolean
+                      default: false
+                    qos:
+                      description: A QOS whose limits hold for all jobs here, before
+                        their own.
+                      type: string
+                      default: ''
+                    priorityJobFactor:
+                      description: Its jobs' part of `priority.weights.partition`.
+                      type: integer
+                      minimum: 0
+                      maximum: 65533
+                      default: 1
+                    billingWeights:
+                      description: 'What usage costs, such as `{cpu: 1, mem: 0.25G,
+                        gres/gpu: 8}`. By default, CPUs.'
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      default: {}
                   required:
                   - name
                   - nodeSets
@@ -195,6 +355,192 @@ spec:
                     default: fifo
                 default:
                   plugin: fifo
+              preemption:
+                description: Which jobs give way to which, and how.
+                type: object
+                properties:
+                  by:
+                    description: A job may preempt those of a lower `priorityTier`,
+                      or those that its QOS names.
+                    enum:
+                    - none
+                    - partition
+                    - qos
+                    default: none
+                    type: string
+                  mode:
+                    description: What becomes of a victim whose partition or QOS does
+                      not say.
+                    enum:
+                    - cancel
+                    - none
+                    - requeue
+                    - suspend
+                    default: requeue
+                    type: string
+                  exemptSeconds:
+                    description: How long a job is safe after it starts or resumes.
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                    default: 0
+                  timeSliceSeconds:
+                    description: The length of a turn in partitions with `oversubscribe`.
+                    type: integer
+                    minimum: 1
+                    maximum: 65533
+                    default: 30
+                default:
+                  by: none
+                  mode: requeue
+                  exemptSeconds: 0
+                  timeSliceSeconds: 30
+              priority:
+                description: The order of pending jobs, and how usage is counted for
+                  fair share.
+                type: object
+                properties:
+                  weights:
+                    description: A priority is the sum of these, each times a factor
+                      from 0 to 1. With none, the oldest goes first.
+                    type: object
+                    properties:
+                      age:
+                        description: Time spent eligible, up to `maxAge`.
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        default: 0
+                      fairShare:
+                        description: How little of their share the user and account
+                          have had.
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        default: 0
+                      jobSize:
+                        description: The job's part of the cluster's nodes and CPUs.
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        default: 0
+                      partition:
+                        description: The partition's `priorityJobFactor`, over the
+                          highest.
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        default: 0
+                      qos:
+                        description: The QOS's priority, over the highest.
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        default: 0
+                      association:
+                        description: The association's priority, over the highest.
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        default: 0
+                      tres:
+                        description: The job's part of its partition's `cpu`, `mem`,
+                          `node` or `gres/NAME`.
+                        type: object
+                        additionalProperties:
+                          type: integer
+                          minimum: 0
+                          maximum: 2147483647
+                        default: {}
+                    default:
+                      age: 0
+                      fairShare: 0
+                      jobSize: 0
+                      partition: 0
+                      qos: 0
+                      association: 0
+                      tres: {}
+                  maxAge:
+                    description: 'The wait that earns all of the age weight: minutes,
+                      or as `--time`.'
+                    default: 7-0
+                    x-kubernetes-int-or-string: true
+                  decayHalfLife:
+                    description: Usage counts half after this long. With 0 it never
+                      fades.
+                    default: 7-0
+                    x-kubernetes-int-or-string: true
+                  usageResetPeriod:
+                    description: Usage is cleared when such a period begins, in UTC.
+                      Weeks begin on Sunday.
+                    enum:
+                    - daily
+                    - monthly
+                    - none
+                    - quarterly
+                    - weekly
+                    - yearly
+                    default: none
+                    type: string
+                  calcPeriodSeconds:
+                    description: How often age and fair share are worked out again.
+                    type: number
+                    minimum: 0.1
+                    maximum: 86400
+                    default: 60
+                  favorSmall:
+                    description: The size weight goes to small jobs, not large.
+                    type: boolean
+                    default: false
+                  billLargest:
+                    description: Bill only a job's dearest resource on each node,
+                      as Slurm's MAX_TRES.
+                    type: boolean
+                    default: false
+                default:
+                  weights:
+                    age: 0
+                    fairShare: 0
+                    jobSize: 0
+                    partition: 0
+                    qos: 0
+                    association: 0
+                    tres: {}
+                  maxAge: 7-0
+                  decayHalfLife: 7-0
+                  usageResetPeriod: none
+                  calcPeriodSeconds: 60
+                  favorSmall: false
+                  billLargest: false
+              enforcement:
+                description: Which of `sacctmgr`'s settings bind jobs.
+                type: object
+                properties:
+                  associations:
+                    description: Refuse a job unless its user has been added to its
+                      account.
+                    type: boolean
+                    default: false
+                  qos:
+                    description: Once a QOS has been added, refuse any that the job's
+                      association does not have.
+                    type: boolean
+                    default: true
+                  limits:
+                    description: Apply the limits of associations and of QOS.
+                    type: boolean
+                    default: true
+                  safe:
+                    description: Start a job only if it can end within GrpTRESMins
+                      and GrpWall. If false, jobs start while any is left, and are
+                      ended when none is.
+                    type: boolean
+                    default: true
+                default:
+                  associations: false
+                  qos: true
+                  limits: true
+                  safe: true
               jobs:
                 description: Limits and defaults for every job.
                 type: object
@@ -266,6 +612,17 @@ spec:
                     type: string
                     pattern: ^(/.*)?$
                     default: ''
+                  taskProlog:
+                    description: Run as the user before each task and script. Failure
+                      fails it.
+                    type: string
+                    pattern: ^(/.*)?$
+                    default: ''
+                  taskEpilog:
+                    description: Run as the user after each task and script.
+                    type: string
+                    pattern: ^(/.*)?$
+                    default: ''
                   tmpDir:
                     description: Where jobs' private TMPDIRs are made.
                     type: string
@@ -285,8 +642,63 @@ spec:
                   options: {}
                   prolog: ''
                   epilog: ''
+                  taskProlog: ''
+                  taskEpilog: ''
                   tmpDir: /tmp
                   debug: []
+              healthCheck:
+                description: A program that each node runs from time to time.
+                type: object
+                properties:
+                  program:
+                    description: While it fails the node is drained, with its output
+                      as reason.
+                    type: string
+                    pattern: ^(/.*)?$
+                    default: ''
+                  intervalSeconds:
+                    description: From the end of one run to the next.
+                    type: number
+                    minimum: 0.1
+                    maximum: 604800
+                    default: 300
+                  timeoutSeconds:
+                    description: A run that takes longer is killed, and has failed.
+                    type: number
+                    minimum: 0.1
+                    maximum: 86400
+                    default: 60
+                  nodeState:
+                    description: Run it only on nodes without jobs, or with.
+                    enum:
+                    - allocated
+                    - any
+                    - idle
+                    default: any
+                    type: string
+                default:
+                  program: ''
+                  intervalSeconds: 300
+                  timeoutSeconds: 60
+                  nodeState: any
+              images:
+                description: How nodes run tasks in users' container images.
+                type: object
+                properties:
+                  plugin:
+                    description: 'The task-launch plugin: `apptainer`, `none` or a
+                      site''s.'
+                    type: string
+                    default: apptainer
+                  options:
+                    description: The plugin's own settings.
+                    type: object
+                    additionalProperties:
+                      type: string
+                    default: {}
+                default:
+                  plugin: apptainer
+                  options: {}
               switch:
                 description: How jobs get their share of the interconnect.
                 type: object
@@ -436,6 +848,50 @@ spec:
                   unkillable: 60
                   hook: 600
                   attendance: 120
+              submitPolicy:
+                description: Python code whose `check(job)` may change or reject each
+                  job. Give either `source` or `file`.
+                type: object
+                properties:
+                  source:
+                    description: The code itself, which every user may read.
+                    type: string
+                    default: ''
+                  file:
+                    description: Its path on each dispatcher's host.
+                    type: string
+                    pattern: ^(/.*)?$
+                    default: ''
+                  options:
+                    description: Given to it as `job.options`.
+                    type: object
+                    additionalProperties:
+                      type: string
+                    default: {}
+                  timeout:
+                    description: A job is refused if its check takes more seconds
+                      than this.
+                    type: number
+                    minimum: 0.1
+                    maximum: 600
+                    default: 5
+                default:
+                  source: ''
+                  file: ''
+                  options: {}
+                  timeout: 5
+              audit:
+                description: The record of who changed what.
+                type: object
+                properties:
+                  keepDays:
+                    description: How long an entry is kept. 0 keeps it for ever.
+                    type: integer
+                    minimum: 0
+                    maximum: 36500
+                    default: 400
+                default:
+                  keepDays: 400
               kubernetes:
                 description: How the cluster runs on Kubernetes.
                 type: object
@@ -549,6 +1005,12 @@ spec:
                           type: string
                           pattern: ^/[A-Za-z0-9_./-]+$
                           default: /bin/bash
+                        sshKeys:
+                          description: Public keys, each a line of `authorized_keys`.
+                          type: array
+                          items:
+                            type: string
+                          default: []
                       required:
                       - name
                       - uid
@@ -591,6 +1053,33 @@ spec:
                     x-kubernetes-list-type: map
                     x-kubernetes-list-map-keys:
                     - name
+                  sssdSecret:
+                    description: A Secret with `sssd.conf` and any files that it names,
+                      for directory users.
+                    type: string
+                    default: ''
+                  ssh:
+                    description: sshd, which runs in login pods once `sshKeys`, `sssdSecret`
+                      or a field here is set.
+                    type: object
+                    properties:
+                      serviceType:
+                        description: The type of the Service `CLUSTER-ssh`, which
+                          leads to the login pods.
+                        enum:
+                        - ClusterIP
+                        - LoadBalancer
+                        - NodePort
+                        default: ClusterIP
+                        type: string
+                      nodes:
+                        description: Nodes run sshd too, for users with a job there.
+                          Such a login joins the job.
+                        type: boolean
+                        default: false
+                    default:
+                      serviceType: ClusterIP
+                      nodes: false
                   jobUser:
                     description: 'Whom BatchJobs run as: one of `users`, or the built-in
                       `batchjob` (uid 65000).'
@@ -631,6 +1120,10 @@ spec:
                     template: {}
                   users: []
                   groups: []
+                  sssdSecret: ''
+                  ssh:
+                    serviceType: ClusterIP
+                    nodes: false
                   jobUser: batchjob
                   home: {}
                   certificateDays: 90
@@ -639,6 +1132,56 @@ spec:
                 - rule: self.jobUser == 'batchjob' || self.users.exists(u, u.name
                     == self.jobUser)
                   message: jobUser must be one of users
+              topology:
+                description: Which nodes are near each other.
+                type: object
+                properties:
+                  plugin:
+                    description: '`flat`, `tree` or a site''s. By default `tree` if
+                      there are switches or labels.'
+                    type: string
+                    default: ''
+                  switches:
+                    description: In any order.
+                    type: array
+                    items:
+                      description: A line of Slurm's topology.conf. Give either `nodes`
+                        or `switches`.
+                      type: object
+                      properties:
+                        name:
+                          description: The switch's name.
+                          type: string
+                          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$
+                        nodes:
+                          description: A leaf's nodes, as a host list. Leaves may
+                            share nodes.
+                          type: string
+                          default: ''
+                        switches:
+                          description: The switches beneath it, as a host list.
+                          type: string
+                          default: ''
+                      required:
+                      - name
+                    default: []
+                  nodeLabels:
+                    description: 'On Kubernetes, in place of `switches`: the labels
+                      that name them, topmost first.'
+                    type: array
+                    items:
+                      type: string
+                    default: []
+                  maxSwitchWait:
+                    description: The most seconds that a job waits for its `--switches`.
+                    type: integer
+                    minimum: 0
+                    default: 300
+                default:
+                  plugin: ''
+                  switches: []
+                  nodeLabels: []
+                  maxSwitchWait: 300
             required:
             - nodeSets
             - partitions

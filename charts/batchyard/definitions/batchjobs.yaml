@@ -122,6 +122,20 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - name
+              image:
+                description: '`--container-image`: a path on the nodes, or a name
+                  in a registry.'
+                type: string
+                maxLength: 4096
+                minLength: 1
+              mounts:
+                description: '`--container-mounts`: each `SOURCE[:TARGET[:ro]]`.'
+                type: array
+                items:
+                  type: string
+                  maxLength: 4096
+                  minLength: 1
+                maxItems: 100
               workingDir:
                 description: '`--chdir`. By default the job user''s home.'
                 type: string
@@ -142,11 +156,26 @@ spec:
                 type: string
                 maxLength: 253
                 minLength: 1
+              reservation:
+                description: '`--reservation`.'
+                type: string
+                maxLength: 253
+                minLength: 1
               account:
                 description: '`--account`.'
                 type: string
                 maxLength: 253
                 minLength: 1
+              qos:
+                description: '`--qos`.'
+                type: string
+                maxLength: 253
+                minLength: 1
+              nice:
+                description: '`--nice`: lowers its priority.'
+                type: integer
+                minimum: 0
+                maximum: 2147483645
               resources:
                 description: What the job asks for. Each field overrides that option
                   of the script.
@@ -177,6 +206,31 @@ spec:
                     type: integer
                     minimum: 0
                     maximum: 1024
+                  gpus:
+                    description: '`--gpus`: in all.'
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000
+                  gpuType:
+                    description: The type of `gpus` or `gpusPerNode`.
+                    type: string
+                    maxLength: 253
+                    minLength: 1
+                  gres:
+                    description: '`--gres`, such as `fpga:1,scratch:100G`.'
+                    type: string
+                    maxLength: 4096
+                    minLength: 1
+                  constraint:
+                    description: '`--constraint`, such as `ib&(rome|milan)`.'
+                    type: string
+                    maxLength: 4096
+                    minLength: 1
+                  switches:
+                    description: '`--switches`, such as `1@10:00`.'
+                    type: string
+                    maxLength: 253
+                    minLength: 1
                   memory:
                     description: '`--mem`: for each node, with a unit, such as `4Gi`.'
                     type: string
@@ -305,23 +359,30 @@ spec:
                 ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command))
                 && (has(self.args) ? has(oldSelf.args) && self.args == oldSelf.args
                 : !has(oldSelf.args)) && (has(self.env) ? has(oldSelf.env) && self.env
-                == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir)
-                && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir))
-                && (has(self.output) ? has(oldSelf.output) && self.output == oldSelf.output
-                : !has(oldSelf.output)) && (has(self.outputTailLines) ? has(oldSelf.outputTailLines)
-                && self.outputTailLines == oldSelf.outputTailLines : !has(oldSelf.outputTailLines))
-                && (has(self.partition) ? has(oldSelf.partition) && self.partition
-                == oldSelf.partition : !has(oldSelf.partition)) && (has(self.account)
-                ? has(oldSelf.account) && self.account == oldSelf.account : !has(oldSelf.account))
-                && (has(self.resources) ? has(oldSelf.resources) && self.resources
-                == oldSelf.resources : !has(oldSelf.resources)) && (has(self.timeLimit)
-                ? has(oldSelf.timeLimit) && self.timeLimit == oldSelf.timeLimit :
-                !has(oldSelf.timeLimit)) && (has(self.array) ? has(oldSelf.array)
-                && self.array == oldSelf.array : !has(oldSelf.array)) && (has(self.dependsOn)
-                ? has(oldSelf.dependsOn) && self.dependsOn == oldSelf.dependsOn :
-                !has(oldSelf.dependsOn)) && (has(self.profile) ? has(oldSelf.profile)
-                && self.profile == oldSelf.profile : !has(oldSelf.profile)) && (has(self.options)
-                ? has(oldSelf.options) && self.options == oldSelf.options : !has(oldSelf.options))'
+                == oldSelf.env : !has(oldSelf.env)) && (has(self.image) ? has(oldSelf.image)
+                && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.mounts)
+                ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts))
+                && (has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir
+                == oldSelf.workingDir : !has(oldSelf.workingDir)) && (has(self.output)
+                ? has(oldSelf.output) && self.output == oldSelf.output : !has(oldSelf.output))
+                && (has(self.outputTailLines) ? has(oldSelf.outputTailLines) && self.outputTailLines
+                == oldSelf.outputTailLines : !has(oldSelf.outputTailLines)) && (has(self.partition)
+                ? has(oldSelf.partition) && self.partition == oldSelf.partition :
+                !has(oldSelf.partition)) && (has(self.reservation) ? has(oldSelf.reservation)
+                && self.reservation == oldSelf.reservation : !has(oldSelf.reservation))
+                && (has(self.account) ? has(oldSelf.account) && self.account == oldSelf.account
+                : !has(oldSelf.account)) && (has(self.qos) ? has(oldSelf.qos) && self.qos
+                == oldSelf.qos : !has(oldSelf.qos)) && (has(self.nice) ? has(oldSelf.nice)
+                && self.nice == oldSelf.nice : !has(oldSelf.nice)) && (has(self.resources)
+                ? has(oldSelf.resources) && self.resources == oldSelf.resources :
+                !has(oldSelf.resources)) && (has(self.timeLimit) ? has(oldSelf.timeLimit)
+                && self.timeLimit == oldSelf.timeLimit : !has(oldSelf.timeLimit))
+                && (has(self.array) ? has(oldSelf.array) && self.array == oldSelf.array
+                : !has(oldSelf.array)) && (has(self.dependsOn) ? has(oldSelf.dependsOn)
+                && self.dependsOn == oldSelf.dependsOn : !has(oldSelf.dependsOn))
+                && (has(self.profile) ? has(oldSelf.profile) && self.profile == oldSelf.profile
+                : !has(oldSelf.profile)) && (has(self.options) ? has(oldSelf.options)
+                && self.options == oldSelf.options : !has(oldSelf.options))'
               message: 'only hold, signal, shrinkTo, ttlSecondsAfterFinished can be
                 changed: for anything else, create another BatchJob'
             - rule: '!has(oldSelf.signal) || has(self.signal) && (self.signal == oldSelf.signal
