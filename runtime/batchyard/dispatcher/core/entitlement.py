@@ -65,7 +65,6 @@ def _fitted(state: State, spec: JobSpec, bucket: Bucket, partitions: list[Partit
     asked = partition_access.with_cpus_for_memory(first, spec.resources, fit.requested(state, spec))
     spec = replace(spec, resources=asked)
     fit.check_fit(state, first, asked, held=spec.hold or len(partitions) > 1)
-    partition_access.check_memory(state, partitions, asked, fit.requested(state, spec))
     return spec
 
 

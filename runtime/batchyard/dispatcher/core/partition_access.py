@@ -1,6 +1,6 @@
 """Who may use a partition, and with how few nodes and how much memory.
 
-As in Slurm, a user's group or too much memory is refused at once, while an account or a QOS waits for access.
+As in Slurm, a job is refused for its user's groups, and otherwise waits for the settings or itself to change.
 """
 
 from functools import lru_cache
@@ -60,12 +60,6 @@ def _too_much_memory(state: State, partition: Partition, asked: Resources, least
         if (asked.memory_per_cpu or 0) > most or least.memory > most * cpus:
             return f"partition {partition.name} allows a job at most {most} MiB for each CPU"
     return ""
-
-
-def check_memory(state: State, partitions: list[Partition], asked: Resources, least: Totals) -> None:
-    problems = [_too_much_memory(state, partition, asked, least) for partition in partitions]
-    if all(problems):
-        raise RequestError(ErrorCode.MEMORY_UNAVAILABLE, problems[0])
 
 
 def with_cpus_for_memory(partition: Partition, asked: Resources, least: Totals) -> Resources:

@@ -113,8 +113,8 @@ def _counts(header: str, counts: Callable[[Group], list[int]]) -> Field[Group]:
 
 
 def _job_size(group: Group, view: View) -> str:
-    most = group.partition.max_nodes
-    return "1" if most == 1 else f"1-{most or 'infinite'}"
+    least, most = group.partition.min_nodes or 1, group.partition.max_nodes
+    return str(least) if most == least else f"{least}-{most or 'infinite'}"
 
 
 def _default_time(group: Group, view: View) -> str:
