@@ -73,7 +73,7 @@ def test_partitions(site):
         (),
         (),
     )
-    assert gpu.billing_weights == {"cpu": "1.0", "gres/gpu": "25.0"}
+    assert gpu.billing_weights == {"CPU": "1.0", "GRES/gpu": "25.0"}
     assert (len(scavenge.node_sets), scavenge.max_minutes, scavenge.oversubscribe) == (7, 0, 2)
     assert (scavenge.preempt_mode, scavenge.grace_seconds) == ("none", 60)
 

@@ -81,7 +81,7 @@ def _fields(line: Settings) -> dict[str, Any]:
     part.carry("PriorityJobFactor Priority", "priorityJobFactor")
     part.put("PreemptMode", "preemptMode", preempt_mode(line))
     part.carry("GraceTime", "graceSeconds")
-    part.carry("TRESBillingWeights", "billingWeights", values.assignments)
+    part.carry("TRESBillingWeights", "billingWeights", values.as_written)
     for key, value in _HARMLESS.items():
         if line.text(key).lower() not in ("", value):
             line.note(key, "not carried over")

@@ -62,10 +62,14 @@ def plugin(text: str) -> str:
     return text.rpartition("/")[2].lower()
 
 
-def assignments(text: str) -> dict[str, str]:
-    """Of `flag,key=value`, with the keys in lower case."""
+def as_written(text: str) -> dict[str, str]:
+    """Of `flag,key=value`."""
     pairs = (item.partition("=") for item in text.split(",") if item.strip())
-    return {key.strip().lower(): value.strip() for key, _, value in pairs}
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def assignments(text: str) -> dict[str, str]:
+    return {key.lower(): value for key, value in as_written(text).items()}
 
 
 class Part:
