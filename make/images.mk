@@ -7,6 +7,6 @@ test-images: $(VENV)/.dev .cache/apptainer/bin/apptainer
 	$(VENV)/bin/python -m pytest $(PYTEST_ARGS) -m images tests/images
 
 .cache/apptainer/bin/apptainer:
-	micromamba create --yes --quiet --prefix $(abspath .cache/apptainer) --override-channels -c conda-forge 'apptainer>=1.3'
+	micromamba create --yes --quiet --prefix $(abspath .cache/apptainer) --override-channels -c conda-forge apptainer=1.4
 
 test-system: test-images

@@ -77,6 +77,7 @@ def test_a_script_in_an_image_starts_steps_there_or_on_the_host(cluster, images)
     job = cluster.submit(script, uid=ALICE)
     assert cluster.wait(job) == "COMPLETED", cluster.output(job)
     assert cluster.output(job).split() == ["inside"] * 3 + ["/data/job.sh", "RUNNING"]
+    assert f"ContainerImage={images.sif}" in cluster.sh(f"scontrol show job {job}").split()
 
 
 def test_salloc_and_the_python_api_take_an_image(cluster, images):
@@ -123,9 +124,9 @@ def test_each_signal_arrives_once_and_the_image_outlasts_them(cluster, images):
 
 def test_only_a_task_with_gpus_gets_the_drivers_tools(cluster, images):
     """The driver is a stand-in: a script named nvidia-smi."""
-    cluster.script("echo $CUDA_VISIBLE_DEVICES", name="nvidia-smi")
+    cluster.script("echo $CUDA_VISIBLE_DEVICES $LD_LIBRARY_PATH", name="nvidia-smi")
     line = f"PATH=$PWD:$PATH srun --container-image={images.folder}"
-    assert cluster.sh(f"{line} --gres=gpu:2 nvidia-smi") == "0,1"
+    assert cluster.sh(f"{line} --gres=gpu:2 nvidia-smi") == "0,1 /.singularity.d/libs"
     assert "not found" in cluster.run(f"{line} nvidia-smi").stderr
 
 

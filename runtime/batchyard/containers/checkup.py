@@ -65,10 +65,8 @@ class Checkup:
         """For a test to call. If the program fails: what it printed, or else how it ended."""
         # A file and not a pipe, which the program's background work would hold open.
         with open(os.memfd_create("output"), "w+b") as output:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            process = subprocess.Popen(
-                argv, env=environment, cwd="/", start_new_session=True, **streams, **options
-            )
+            options |= {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            process = subprocess.Popen(argv, env=environment, cwd="/", start_new_session=True, **options)
             self._group = process.pid
             code = process.wait()
             self._group = 0

@@ -141,10 +141,11 @@ class Settings:
         return tuple(self._cpus[index] for index in indexes if index < len(self._cpus))
 
     def image(self, job: Job, tasks: TaskLaunch | None) -> ImagePlan | None:
-        image, plugin = effective(job.spec.image, tasks.image if tasks else None), type(self.launcher)
-        return image and ImagePlan(
-            image, f"{plugin.__module__}:{plugin.__name__}", self.configure.images.options
-        )
+        image = effective(job.spec.image, tasks.image if tasks else None)
+        if image is None:
+            return None
+        plugin = type(self.launcher)
+        return ImagePlan(image, f"{plugin.__module__}:{plugin.__name__}", self.configure.images.options)
 
     def profile(self, job: Job, step: Step, share: StepShare) -> ProfilePlan | None:
         site = self.configure.profiles

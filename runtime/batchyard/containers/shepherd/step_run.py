@@ -47,7 +47,8 @@ class StepRun(Run):
         self._plan = plan = Plan(launch, step)
         self._switch = self._tools.switch.step(self.job, step)
         self._meter = Meter(plan.node, plan.share.ranks)
-        self._flock = Flock(host, self._tools, self._meter, plan.context.image and plan.context.image.spared)
+        image = plan.context.image
+        self._flock = Flock(host, self._tools, self._meter, image.spared if image else None)
         self._wiring = launch.tasks and Wiring(
             host, step, launch.tasks, self.job.owner, plan.node, partial(self._fail, aborted=True)
         )

@@ -82,6 +82,8 @@ class Apptainer(LaunchPlugin):
             environment |= _MPI_DEFAULTS | environment
         environment[b"PATH"] = os.fsencode(os.path.dirname(program)) + b":" + environment.get(b"PATH", b"")
         image = _runnable(program, request, environment)
+        if request.gpus and _is_bare(image):
+            environment.setdefault(b"APPTAINERENV_LD_LIBRARY_PATH", b"/.singularity.d/libs")
         words = [program, *_QUIETLY, "exec", *self._switches(request, environment), "--", image]
         return [*map(os.fsencode, words), *argv]
 
@@ -113,6 +115,14 @@ def _mount(mount: Mount) -> str:
     """Its value is a row of CSV."""
     fields = ["type=bind", f"source={mount.source}", f"destination={mount.target}", *["ro"] * mount.read_only]
     return "--mount=" + ",".join('"{}"'.format(field.replace('"', '""')) for field in fields)
+
+
+def _is_bare(image: str) -> bool:
+    """Not made by Apptainer, and so without its script that adds the GPU driver's libraries."""
+    if os.path.isdir(image):
+        return not os.path.isdir(f"{image}/.singularity.d")
+    with open(image, "rb") as file:
+        return file.read(4) == b"hsqs"
 
 
 def _can_mount_files() -> bool:

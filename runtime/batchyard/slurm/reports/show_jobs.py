@@ -83,6 +83,8 @@ def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
     )
     yield f"Command={spec.command or NULL}"
     yield f"WorkDir={spec.workdir}"
+    if spec.image:
+        yield f"ContainerImage={spec.image.source}"
     yield from _extras(job)
 
 
