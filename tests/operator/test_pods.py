@@ -91,3 +91,33 @@ def test_declared_users_displace_an_images_own_and_can_be_removed(tmp_path):
     assert settings.identity("ann").groups == (7, 1000)
     accounts.declare(Kubernetes())
     assert (tmp_path / "passwd").read_text().startswith(image)
+
+
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA== ann@laptop"
+
+
+def with_key(key, **settings):
+    return plan(
+        kubernetes={"login": {"replicas": 1}, "users": [{"name": "a", "uid": 7, "sshKeys": [key]}]} | settings
+    )
+
+
+def test_pods_run_sshd_and_sssd_only_where_they_are_needed():
+    def extras(made):
+        every = pods.login(made), node_pod(made), pods.dispatcher(made)
+        return [
+            " ".join(w for w in p["spec"]["containers"][0]["command"] if w.startswith("--ss")) for p in every
+        ]
+
+    assert extras(plan()) == ["", "", ""]
+    assert extras(with_key(KEY)) == ["--sshd", "", ""]
+    assert extras(with_key(KEY, sssdSecret="s")) == ["--sssd --sshd", "", "--sssd"]
+    assert extras(with_key(KEY, ssh={"nodes": True})) == ["--sshd", "--sshd", ""]
+
+
+def test_a_key_is_one_public_key_however_it_was_pasted():
+    for key in f" {KEY}\r\n", f'from="10.0.0.0/8" {KEY}', KEY.rpartition(" ")[0]:
+        assert with_key(key).manifest.spec.kubernetes.has_ssh
+    for key in f"{KEY}\n{KEY}", "-----BEGIN OPENSSH PRIVATE KEY-----", "~/.ssh/id.pub", "", KEY + "x" * 9000:
+        with pytest.raises(ManifestError, match=r"one line.*users\[0\].sshKeys"):
+            with_key(key)

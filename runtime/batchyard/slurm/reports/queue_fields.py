@@ -250,7 +250,7 @@ _STEP_FIELDS: dict[str, Field[RunningStep]] = {
     "%i StepID": Field(
         "STEPID",
         lambda s, v: facts.step_label(s.job, s.step, v),
-        lambda s, v: (s.job.id, s.step.id == BATCH_STEP, s.step.id),
+        lambda s, v: (s.job.id, s.step.id < 0, s.step.id),
     ),
     "%j StepName Name": Field("NAME", lambda s, v: s.step.spec.name),
     "%l TimeLimit": Field(
