@@ -103,6 +103,7 @@ class _Replay:
 
     def run(self) -> Schedule:
         state, ends, arrivals = self._core.state, self._ends, self._jobs[::-1]
+        weighted = state.manifest.spec.priority.weighted
         for name in state.nodes:
             self._say(name, orders.Register("spool/1", Address(name, 1), 0))
             self._say(name, orders.Heartbeat(0.0))
@@ -113,6 +114,9 @@ class _Replay:
             if moment == math.inf:
                 break
             before, self._now = self._now, max(self._now, math.ceil(moment))
+            if weighted and self._now - before > 1:
+                # Priorities would have been kept up to date meanwhile.
+                self._core.handle(events.Tick(self._now - before - 1), before := self._now - 1)
             while ends and ends[0][0] == self._now:
                 self._finish(heapq.heappop(ends)[1])
             while arrivals and _EPOCH + arrivals[-1].submitted == self._now:
