@@ -18,6 +18,7 @@ MAX_INCLUDE_DEPTH = 16
 MAX_NAMES = 2_000_000
 """In all host lists together."""
 
+_MAX_DEFAULTS = 100
 _PAIR = re.compile(r'\s*([A-Za-z0-9_.]{1,64})\s*=\s*(?:"([^"]*)"(?!\S)|(\S*))')
 _COMMENT = re.compile(r"(?<!\\)#.*")
 _INCLUDE = re.compile(r"\s*include\s+([^=\s].*)", re.IGNORECASE)
@@ -97,6 +98,8 @@ class Conf:
         for line in self.lines(kind):
             if line.text(kind).upper() == "DEFAULT":
                 defaults |= line.pairs
+                if len(defaults) > _MAX_DEFAULTS:
+                    raise ConfError(f"{kind}=DEFAULT may have at most {_MAX_DEFAULTS} keys")
             else:
                 yield Settings(self, defaults | line.pairs)
 
