@@ -46,6 +46,22 @@ def test_each_act_on_a_job_is_there_once_and_what_did_nothing_is_not(world):
     assert (found[1].details, found[1].via) == ({"signal": 10, "target": "batch"}, "head")
 
 
+def test_suspension_and_a_partitions_state_are_there(world):
+    job = world.submit()
+    world.ask(requests.Suspend(named(job)), ROOT)
+    world.ask(requests.SetPartition("main", "DOWN"), ROOT)
+    waiting = world.submit()
+    world.ask(requests.Top(named(waiting)), ROOT)
+    suspension, partition, top = trail(world)
+    assert (suspension.kind, suspension.owner, suspension.concerns(JobRef(job))) == (
+        "suspend",
+        USER.uid,
+        True,
+    )
+    assert (partition.kind, partition.details) == ("set-partition", {"name": "main", "state": "DOWN"})
+    assert (top.kind, top.concerns(JobRef(waiting))) == ("top", True)
+
+
 def test_an_entry_is_lost_with_its_change_and_kept_with_it(world):
     job = world.submit(hold=True)
     world.post(requests.Cancel(named(job)))

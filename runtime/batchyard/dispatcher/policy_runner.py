@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Hashable, Mapping, Sequence
+from importlib.util import decode_source
 
 import msgspec
 
@@ -93,14 +94,17 @@ class _Worker:
         self._process.stdin.close()
 
 
-def _code(policy: SubmitPolicy) -> bytes:
+def _code(policy: SubmitPolicy) -> str:
     if not policy.file:
-        return policy.source.encode()
+        return policy.source.removeprefix("\ufeff")
     with open(policy.file, "rb") as file:
         code = file.read(MAX_MANIFEST_BYTES + 1)
     if len(code) > MAX_MANIFEST_BYTES:
         raise _Failed(f"it may have at most {MAX_MANIFEST_BYTES} bytes")
-    return code
+    try:
+        return decode_source(code)
+    except (SyntaxError, ValueError) as error:
+        raise _Failed(f"{policy.file} is not UTF-8 text: {error}") from None
 
 
 class _Runner:
@@ -122,6 +126,8 @@ class _Runner:
                 raise ManifestError(
                     f"the policy cannot be loaded: {error} - at `spec.submitPolicy`"
                 ) from None
+        if self._retired:
+            self.retire()
 
     async def judge(self, questions: Sequence[Question]) -> list[Verdict]:
         """Raises RequestError."""

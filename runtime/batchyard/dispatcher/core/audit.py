@@ -143,7 +143,7 @@ class Auditor:
         )
         if repeated and not (changed_nodes or saved):
             return
-        if isinstance(request, _STOPPING):
+        if isinstance(request, _STOPPING) or (hasattr(request, "filter") and not touched):
             touched = [(job, job.spec) for job in saved.values()]
         elif isinstance(ref := getattr(request, "job", None), JobRef | int) and not touched:
             named = selection.resolve(state, JobRef(ref) if isinstance(ref, int) else ref)

@@ -104,9 +104,7 @@ class Job:
     @property
     def wants_gpus(self) -> bool:
         """However it asks for them."""
-        return bool(
-            self.gpus or self.gpus_per_node or self.gpus_per_task or self._spec.resources.tasks_per_gpu
-        )
+        return self._spec.resources.wants_gpus
 
     @property
     def array_size(self) -> int:

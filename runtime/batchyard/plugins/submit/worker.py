@@ -10,7 +10,6 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from importlib.util import decode_source
 from types import ModuleType
 
 import msgspec
@@ -27,11 +26,11 @@ _ORPHAN_SECONDS = 5
 
 class Load(Record, frozen=True):
     policy: SubmitPolicy
-    code: bytes
+    code: str
 
 
 def _load(load: Load) -> Callable[[Job], object]:
-    name, text = load.policy.file or "submitPolicy.source", decode_source(load.code)
+    name, text = load.policy.file or "submitPolicy.source", load.code
     linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
     module = sys.modules["site_policy"] = ModuleType("site_policy")
     module.__file__ = name
