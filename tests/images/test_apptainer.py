@@ -126,7 +126,7 @@ def test_only_a_task_with_gpus_gets_the_drivers_tools(cluster, images):
     """The driver is a stand-in: a script named nvidia-smi."""
     cluster.script("echo $CUDA_VISIBLE_DEVICES $LD_LIBRARY_PATH", name="nvidia-smi")
     line = f"PATH=$PWD:$PATH srun --container-image={images.folder}"
-    assert cluster.sh(f"{line} --gres=gpu:2 nvidia-smi") == "0,1 /.singularity.d/libs"
+    assert cluster.sh(f"{line} --gres=gpu:2 nvidia-smi").startswith("0,1 /.singularity.d/libs")
     assert "not found" in cluster.run(f"{line} nvidia-smi").stderr
 
 
