@@ -270,7 +270,7 @@ def _words(command):
 
 
 @contextmanager
-def slurm_rig(settings="", nodes=4):
+def slurm_rig(settings="", nodes=4, site=""):
     """A real Slurm of the same shape. `prefix` goes before a command, and `pid` is above its processes."""
     rig = REPOSITORY / "tests/rigs/slurm-rig"
     with tempfile.TemporaryDirectory(prefix="slurm-", ignore_cleanup_errors=True) as folder:
@@ -278,7 +278,7 @@ def slurm_rig(settings="", nodes=4):
             subprocess.run(
                 [rig, "up", folder, str(nodes)],
                 check=True,
-                env={"SLURM_RIG_CONF": settings} | dict(os.environ),
+                env={"SLURM_RIG_CONF": settings, "SLURM_RIG_SITE": str(site)} | dict(os.environ),
             )
             yield SimpleNamespace(prefix=[rig, "exec", folder], pid=int(Path(folder, "rig.pid").read_text()))
         finally:

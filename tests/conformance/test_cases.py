@@ -13,6 +13,8 @@ from batchyard.store.schema import control
 from tests.harness import Cluster, slurm_rig
 
 HERE = Path(__file__).parent
+SITE = HERE / "site"
+"""Its cases need GPUs, features and switches, and so a cluster of their own."""
 RUN = HERE / "run"
 sections = runpy.run_path(str(RUN))["sections"]
 COMPILER = re.compile(r"\b(mpicc|gcc|cc)\b")
@@ -21,7 +23,7 @@ FIRST_JOB_ID = 7301
 
 CASES = [
     pytest.param(path, name, id=f"{path.stem}:{name}", marks=[pytest.mark.rig] * bool(COMPILER.search(body)))
-    for path in sorted(HERE.glob("*.sh"))
+    for path in sorted(HERE.glob("*.sh")) + sorted(SITE.glob("*.sh"))
     for name, body in sections(path).items()
 ]
 
@@ -30,8 +32,7 @@ def command(path, name):
     return [sys.executable, RUN, "--cases", path, "--exact", name]
 
 
-@pytest.fixture(scope="session")
-def batchyard():
+def cluster_of(folder):
     cluster = Cluster()
     try:
         (cluster.dir / "store").mkdir(0o700, parents=True)
@@ -41,10 +42,26 @@ def batchyard():
         with engine.begin() as connection:
             connection.execute(control.update().values(next_job_id=FIRST_JOB_ID))
         engine.dispose()
-        cluster.batchyard("up", "--detach", "-f", HERE / "cluster.yaml", check=True)
+        cluster.batchyard("up", "--detach", "-f", folder / "cluster.yaml", check=True)
         yield cluster
     finally:
         cluster.close()
+
+
+@pytest.fixture(scope="session")
+def batchyard():
+    yield from cluster_of(HERE)
+
+
+@pytest.fixture(scope="session")
+def batchyard_site():
+    yield from cluster_of(SITE)
+
+
+@pytest.fixture(scope="session")
+def slurm_site():
+    with slurm_rig(f"FirstJobId={FIRST_JOB_ID}", nodes=6, site=SITE) as rig:
+        yield rig
 
 
 @pytest.fixture(scope="session")
@@ -54,7 +71,8 @@ def slurm():
 
 
 @pytest.mark.parametrize(("path", "name"), CASES)
-def test_on_batchyard(batchyard, path, name):
+def test_on_batchyard(request, path, name):
+    batchyard = request.getfixturevalue("batchyard_site" if path.parent == SITE else "batchyard")
     result = batchyard.run(*command(path, name), timeout=170)
     assert result.stdout == "1 passed, 0 failed\n", result.stdout + result.stderr + batchyard.logs()
 
@@ -62,7 +80,8 @@ def test_on_batchyard(batchyard, path, name):
 @pytest.mark.slurm
 @pytest.mark.parametrize(("path", "name"), CASES)
 @pytest.mark.timeout(300)
-def test_on_slurm(slurm, path, name):
+def test_on_slurm(request, path, name):
+    slurm = request.getfixturevalue("slurm_site" if path.parent == SITE else "slurm")
     # Slurm's own timing varies: it may say that it queued a job, or be late with its accounting.
     for _ in range(3):
         result = subprocess.run([*slurm.prefix, *command(path, name)], capture_output=True, text=True)

@@ -23,6 +23,19 @@ def test_a_job_from_the_login_pod_spans_nodes_that_find_each_other(lab):
     assert lines == [f"alice n1 {addresses}", f"alice n2 {addresses}"]
 
 
+def test_switches_follow_the_hosts_labels(lab):
+    lab.change(topology={"nodeLabels": ["example.org/rack"]})
+    try:
+        for rack in "r1", "r2":
+            lab.namespace.rig.sh(f"kubectl label --overwrite node rig example.org/rack={rack}")
+            leaf = f"SwitchName={rack} Level=0 LinkSpeed=1 Nodes=n[1-2]"
+            until(lambda leaf=leaf: leaf in lab.sh("scontrol show topology 2>&1"))
+        assert as_alice(lab, "srun -Q -w n2 printenv SLURM_TOPOLOGY_ADDR") == "cluster.r2.n2"
+    finally:
+        lab.change(topology=None)
+    lab.settled()
+
+
 def test_an_mpi_job_wakes_nodes_in_a_stock_image_and_they_sleep_again(lab):
     assert not lab.pod("s1")
     script = "id -un; echo $PYTHONHOME; srun --export=ALL --mpi=pmi2 mpi-program"

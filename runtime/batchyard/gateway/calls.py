@@ -23,6 +23,7 @@ _READS = (
     requests.GetScript,
     requests.GetStep,
     requests.GetCluster,
+    requests.GetTopology,
     requests.GetStatements,
     requests.GetAudit,
 )

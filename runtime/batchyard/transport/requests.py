@@ -382,9 +382,9 @@ class GetAudit(Request[list[Entry]], frozen=True):
 
 AnyRequest = (
     Submit | GetJobs | GetHistory | GetScript | WaitReady | WaitEnded | Cancel | Signal | CancelStep | Hold
-    | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | GetTopology | SetNodes
+    | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | SetNodes
     | Evacuate | Reconfigure | Quiesce | Watch | ChangeAccounts | GetStatements | RunRollup
-    | GetAudit
+    | GetTopology | GetAudit
     | LoadAccounts | GetShares | GetPriorities | Top
     | Suspend | Resume | SetPartition | Reserve | DeleteReservation
 )  # fmt: skip

@@ -116,13 +116,14 @@ def test_propagate_chooses_the_limits_that_are_passed_on(cluster):
     assert cluster.sh("cat with") == "123" != cluster.sh("cat without")
 
 
-def test_amounts_of_and_per_gpu_reduce_to_even_shares(make_cluster):
+def test_amounts_of_and_per_gpu_are_shared_evenly(make_cluster):
     cluster = make_cluster(nodes=2, gpus=4)
     show = "echo $SLURM_NNODES $CUDA_VISIBLE_DEVICES $SLURM_JOB_CPUS_PER_NODE"
     show += " n$SLURM_NTASKS m$SLURM_MEM_PER_NODE"
     for options, expected in {
         "--gres=gpu": "1 0 1 n m",
-        "--gpus=3 --mem-per-gpu=1G": "1 0,1,2 1 n m3072",
+        "--gpus=3 --mem-per-gpu=1G": "1 0,1,2 1 n m",
+        "--gpus-per-socket=1 --sockets-per-node=2": "1 0,1 1 n m",
         "--gpus=6": "2 0,1,2 1(x2) n m",
         "--gpus=4 --gpus-per-node=2": "2 0,1 1(x2) n m",
         "-N2 -G4 --cpus-per-gpu=3": "2 0,1 6(x2) n m",
@@ -132,7 +133,7 @@ def test_amounts_of_and_per_gpu_reduce_to_even_shares(make_cluster):
     }.items():
         assert cluster.output(cluster.submit("-W", *options.split(), "--wrap", show)).strip() == expected
         eventually(lambda: not cluster.sh("squeue -h"))
-    assert "does not divide evenly by 2 nodes" in refusal(cluster, "-N2", "--gpus=3", "--wrap=true")
+    assert "not a multiple" in refusal(cluster, "--gpus-per-node=2", "--gpus=3", "--wrap=true")
 
     step = "srun -n1 --cpu-bind=q --cpus-per-gpu=2 --gpus=1 --nodes=1 printenv CUDA_VISIBLE_DEVICES"
     assert cluster.output(cluster.submit("-W", "--gpus=2", "--cpus-per-gpu=2", "--wrap", step)) == "0\n"

@@ -229,7 +229,7 @@ _UNUSED_JOB_FIELDS = {
         "system_comment": "SYSTEM_COMMENT",
     },
     "N/A": {
-        "%X CoreSpec": "CORE_SPEC", "cpus-per-tres": "CPUS_PER_TRES", "HetJobID PackJobID": "HET_JOB_ID",
+        "%X CoreSpec": "CORE_SPEC", "HetJobID PackJobID": "HET_JOB_ID",
         "HetJobIDSet PackJobIDSet": "HET_JOB_ID_SET", "HetJobOffset PackJobOffset": "HET_JOB_OFFSET",
         "NTPerCore": "NTASKS_PER_CORE", "NTPerSocket": "NTASKS_PER_SOCKET",
         "tres-bind": "TRES_BIND", "tres-freq": "TRES_FREQ",
@@ -246,6 +246,15 @@ _STEP_FIELDS: dict[str, Field[RunningStep]] = {
     "%A NumTasks": Field("TASKS", lambda s, v: s.step.task_count),
     "%b tres-per-node Gres": Field(
         "TRES_PER_JOB", lambda s, v: gres_facts.per_node(s.step.spec.resources) or NULL
+    ),
+    "cpus-per-tres": Field(
+        "CPUS_PER_TRES", lambda s, v: gres_facts.cpus_per_gpu(s.step.spec.resources) or NULL
+    ),
+    "mem-per-tres": Field(
+        "MEM_PER_TRES", lambda s, v: gres_facts.memory_per_gpu(s.step.spec.resources) or NULL
+    ),
+    "tres-per-job tres-per-step": Field(
+        "TRES_PER_STEP", lambda s, v: gres_facts.per_job(s.step.spec.resources) or NULL
     ),
     "%i StepID": Field(
         "STEPID",
@@ -289,9 +298,7 @@ _STEP_FIELDS: dict[str, Field[RunningStep]] = {
 
 _UNUSED_STEP_FIELDS = {
     NULL: {
-        "Container": "CONTAINER", "mem-per-tres": "MEM_PER_TRES",
-        "Network": "NETWORK", "tres-bind": "TRES_BIND",
-        "tres-freq": "TRES_FREQ", "tres-per-job tres-per-step": "TRES_PER_STEP",
+        "Container": "CONTAINER", "Network": "NETWORK", "tres-bind": "TRES_BIND", "tres-freq": "TRES_FREQ",
         "tres-per-socket": "TRES_PER_SOCKET",
     },
 }  # fmt: skip

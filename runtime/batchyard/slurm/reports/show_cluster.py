@@ -42,7 +42,8 @@ def node_lines(node: Node, view: View, *, details: bool) -> Iterator[str]:
         f"Sockets={facts.sockets(node)} Boards=1"
     )
     state = "+".join([facts.base(node).name, *facts.flags(node)])
-    yield f"State={state} ThreadsPerCore=1 TmpDisk={node.tmp_disk} Weight={node.weight} Owner=N/A MCS_label=N/A"
+    sizes = f"ThreadsPerCore=1 TmpDisk={node.tmp_disk} Weight={node.weight}"
+    yield f"State={state} {sizes} Owner=N/A MCS_label=N/A"
     if node.partitions:
         yield f"Partitions={','.join(node.partitions)} "
     yield f"BootTime={since(node.booted)} SlurmdStartTime={since(node.service_started)}"
