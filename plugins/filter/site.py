@@ -54,6 +54,8 @@ def complete_manifest(
         for node in nodes
     }
     policy = decode_source(Path(policy_file).read_bytes()) if policy_file else ""
+    if policy_file and not policy:
+        raise ValueError(f"the submit policy, {policy_file}, is empty")
     return hardware.complete(Path(path).read_bytes(), found, base64.b64decode(deployed), policy)
 
 

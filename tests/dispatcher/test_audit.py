@@ -50,8 +50,8 @@ def test_suspension_and_a_partitions_state_are_there(world):
     job = world.submit()
     world.ask(requests.Suspend(named(job)), ROOT)
     world.ask(requests.SetPartition("main", "DOWN"), ROOT)
-    waiting = world.submit()
-    world.ask(requests.Top(named(waiting)), ROOT)
+    waiting = world.submit(hold=True)
+    assert not world.ask(requests.Top(named(waiting)), ROOT).failures
     suspension, partition, top = trail(world)
     assert (suspension.kind, suspension.owner, suspension.concerns(JobRef(job))) == (
         "suspend",
