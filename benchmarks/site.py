@@ -9,9 +9,9 @@ from tests.molecule.hosts import Hosts
 
 def main() -> None:
     with tempfile.TemporaryDirectory(prefix="batchyard-", dir="/var/tmp") as folder:
-        hosts = Hosts(Path(folder), "site")
+        hosts = Hosts(Path(folder), "site", shortcuts=False)
         try:
-            hosts.boot(3, code_cache=False)
+            hosts.boot(3)
             print("\n| Workload | Batchyard |\n| --- | --- |")
             for title in "Install on three hosts", "Rerun unchanged":
                 began = time.monotonic()

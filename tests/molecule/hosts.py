@@ -14,6 +14,7 @@ import yaml
 
 REPOSITORY = Path(__file__).parents[2]
 CACHE = REPOSITORY / ".cache/molecule"
+SHORTCUTS = Path(__file__).with_name("shortcuts")
 PATIENCE = 120
 
 
@@ -49,10 +50,10 @@ def until(condition, what):
 
 
 class Control:
-    """The control host of one scenario, inside a rig."""
+    """The control host of one scenario, inside a rig. Without `shortcuts`, it takes as long as a user's."""
 
-    def __init__(self, folder, scenario, rig):
-        self.folder, self.scenario = folder, scenario
+    def __init__(self, folder, scenario, rig, shortcuts=True):
+        self.folder, self.scenario, self.shortcuts = folder, scenario, shortcuts
         self.rig, self.state = REPOSITORY / "tests/rigs" / rig, folder / "rig"
         self.wheel = build_wheel(folder / "wheelhouse")
         with zipfile.ZipFile(self.wheel) as wheel:
@@ -72,6 +73,9 @@ class Control:
             "MOLECULE_EPHEMERAL_DIRECTORY": str(folder / "molecule"),
             "MOLECULE_GLOB": "molecule/*/molecule.yml",
         }
+        if shortcuts:
+            self.environment["PYTHONPATH"] += f":{SHORTCUTS}"
+            self.environment["ANSIBLE_CALLBACK_PLUGINS"] = str(SHORTCUTS / "callbacks")
 
     def up(self, *arguments):
         subprocess.run([self.rig, "up", self.state, *arguments], check=True, env=self.environment)
@@ -115,19 +119,19 @@ class Control:
 
 
 class Hosts(Control):
-    def __init__(self, folder, scenario):
-        super().__init__(folder, scenario, "systemd-hosts")
+    def __init__(self, folder, scenario, shortcuts=True):
+        super().__init__(folder, scenario, "systemd-hosts", shortcuts)
         for wheel in (CACHE / "wheels").iterdir():
             if not wheel.name.startswith("batchyard-"):
                 (self.wheel.parent / wheel.name).write_bytes(wheel.read_bytes())
 
-    def boot(self, count, *options, code_cache=True):
+    def boot(self, count, *options):
         self.count = count
-        if code_cache:
+        if self.shortcuts:
             (CACHE / "code").mkdir(exist_ok=True)
             options += (
                 f"--bind={CACHE}/code:/var/cache/python-code",
-                f"--bind-ro={Path(__file__).with_name('code_cache.py')}:/etc/python3.11/sitecustomize.py",
+                f"--bind-ro={SHORTCUTS}/sitecustomize.py:/etc/python3.11/sitecustomize.py",
             )
         self.up(str(count), CACHE / "root", f"--bind-ro={self.wheel.parent}:/wheelhouse", *options)
 

@@ -1,9 +1,10 @@
-"""The test hosts' `sitecustomize`, with which they compile each Python source once between them.
+"""Python on the test hosts and their control host collects garbage seldom, and compiles each source once.
 
-Ansible sends its library as source with every task, and compiling that is most of what a task costs.
+Ansible sends its library as source with every task, and compiling that is much of what a task costs.
 """
 
 import _imp
+import gc
 import marshal
 import os
 import sys
@@ -26,4 +27,5 @@ def compile_once(source, filename, mode, dont_inherit, optimize=-1):
     return code
 
 
+gc.set_threshold(100_000)
 zipimport.compile = sys.modules["_frozen_importlib_external"].compile = compile_once
