@@ -15,6 +15,8 @@ from tests.harness import Cluster, slurm_rig
 HERE = Path(__file__).parent
 SITE = HERE / "site"
 """Its cases need GPUs, features and switches, and so a cluster of their own."""
+POLICY = HERE / "policy"
+"""Its cases need priority weights and enforcement."""
 RUN = HERE / "run"
 sections = runpy.run_path(str(RUN))["sections"]
 COMPILER = re.compile(r"\b(mpicc|gcc|cc)\b")
@@ -23,7 +25,7 @@ FIRST_JOB_ID = 7301
 
 CASES = [
     pytest.param(path, name, id=f"{path.stem}:{name}", marks=[pytest.mark.rig] * bool(COMPILER.search(body)))
-    for path in sorted(HERE.glob("*.sh")) + sorted(SITE.glob("*.sh"))
+    for path in sorted(HERE.glob("*.sh")) + sorted(HERE.glob("*/*.sh"))
     for name, body in sections(path).items()
 ]
 
@@ -59,6 +61,17 @@ def batchyard_site():
 
 
 @pytest.fixture(scope="session")
+def batchyard_policy():
+    yield from cluster_of(POLICY)
+
+
+@pytest.fixture(scope="session")
+def slurm_policy():
+    with slurm_rig(f"FirstJobId={FIRST_JOB_ID}\n{(POLICY / 'slurm.conf').read_text()}") as rig:
+        yield rig
+
+
+@pytest.fixture(scope="session")
 def slurm_site():
     with slurm_rig(f"FirstJobId={FIRST_JOB_ID}", nodes=6, site=SITE) as rig:
         yield rig
@@ -72,7 +85,9 @@ def slurm():
 
 @pytest.mark.parametrize(("path", "name"), CASES)
 def test_on_batchyard(request, path, name):
-    batchyard = request.getfixturevalue("batchyard_site" if path.parent == SITE else "batchyard")
+    batchyard = request.getfixturevalue(
+        "batchyard" if path.parent == HERE else f"batchyard_{path.parent.name}"
+    )
     result = batchyard.run(*command(path, name), timeout=170)
     assert result.stdout == "1 passed, 0 failed\n", result.stdout + result.stderr + batchyard.logs()
 
@@ -81,7 +96,7 @@ def test_on_batchyard(request, path, name):
 @pytest.mark.parametrize(("path", "name"), CASES)
 @pytest.mark.timeout(300)
 def test_on_slurm(request, path, name):
-    slurm = request.getfixturevalue("slurm_site" if path.parent == SITE else "slurm")
+    slurm = request.getfixturevalue("slurm" if path.parent == HERE else f"slurm_{path.parent.name}")
     # Slurm's own timing varies: it may say that it queued a job, or be late with its accounting.
     for _ in range(3):
         result = subprocess.run([*slurm.prefix, *command(path, name)], capture_output=True, text=True)
