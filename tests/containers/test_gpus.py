@@ -42,7 +42,8 @@ def test_the_roles_take_types_from_nvidia_smi_unless_they_are_stated(stated, typ
     report = gpu.format("NVIDIA L4", 1) + gpu.format("Tesla T4", 0)
     written = (
         "{apiVersion: batchyard.dev/v1alpha1, kind: BatchCluster, metadata: {name: c}, spec: {"
-        f"nodeSets: [{{name: n, replicas: 1, sockets: 2{stated}}}], partitions: [{{name: p, nodeSets: [n]}}]}}}}"
+        f"nodeSets: [{{name: n, replicas: 1, sockets: 2{stated}}}],"
+        " partitions: [{name: p, nodeSets: [n]}]}}"
     ).encode()
     deployed = complete(written, {"n1": measured(4, 8192, 0, ["/dev/nvidia1", "/dev/nvidia0"], report)}, b"")
     assert read_manifest(deployed.encode()).spec.node_sets[0].gpu_types == types

@@ -50,9 +50,9 @@ def random_request(rng):
 
     least = maybe(0.4, 1, 2, 3)
     fields = {"min_nodes": least, "max_nodes": least and maybe(0.3, 4), "tasks": maybe(0.5, 3, 4, 9, 14)}
+    by_gpu = {"gpus": 3, "tasks_per_gpu": 2, "tasks": 6}
     fields |= rng.choice(
-        [{}, {}, {"gpus": rng.randint(3, 7)}, {"gpus_per_node": 2}, {"gpus_per_task": 1}]
-        + [{"gpus": 3, "tasks_per_gpu": 2, "tasks": 6}]
+        [{}, {}, {"gpus": rng.randint(3, 7)}, {"gpus_per_node": 2}, {"gpus_per_task": 1}, by_gpu]
     )
     memory = [{"memory_per_cpu": 100}, {"memory_per_node": 300}]
     if fields.keys() & {"gpus", "gpus_per_node", "gpus_per_task"}:
@@ -127,9 +127,10 @@ def possible_sets(pool, asked):
     most = min(asked.max_nodes or asked.min_nodes or len(NAMES), asked.tasks or len(NAMES))
     for count in range(least, most + 1):
         for names in combinations([name for name in rooms if rooms[name]], count):
-            if sum(map(rooms.get, names)) >= (asked.tasks or 0) and set(asked.required_nodes) <= set(names):
-                if not asked.contiguous or " ".join(names) in " ".join(NAMES):
-                    yield names
+            enough = sum(map(rooms.get, names)) >= (asked.tasks or 0)
+            in_order = not asked.contiguous or " ".join(names) in " ".join(NAMES)
+            if enough and in_order and set(asked.required_nodes) <= set(names):
+                yield names
 
 
 @pytest.mark.parametrize("tree", [False, True])

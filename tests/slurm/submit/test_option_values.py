@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from batchyard.model import constraint
 from batchyard.model.errors import RequestError
 from batchyard.model.job import Condition, Dependency, EarlySignal
 from batchyard.model.step import CpuBinding, Program
@@ -107,11 +108,12 @@ def test_values_are_read_in_all_their_spellings(read, text, expected):
 
 
 _PIECES = [
-    *"0159:,?@%-+_*=[] kG\N{SUPERSCRIPT TWO}\udcff",
+    *"0159:,?@%-+_*=[]()&| kG\N{SUPERSCRIPT TWO}\udcff",
     "gpu",
     "after",
     "map_cpu:",
     "mask_cpu:",
+    "mask_gpu:",
     "plane=",
     "9" * 20,
 ]
@@ -120,10 +122,11 @@ _PIECES = [
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from(_PIECES), max_size=7).map("".join))
 def test_no_value_fails_in_any_way_but_a_refusal(text):
-    readers = "mebibytes node_range early_signal gres array dependency distribution cpu_binding mail_events"
-    for name in readers.split():
+    readers = "mebibytes node_range early_signal array dependency distribution cpu_binding mail_events"
+    others = (getattr(hardware_values, name) for name in ["gres", "gpus", "gpu_binding", "switches", "node_shape"])
+    for read in *(getattr(values, name) for name in readers.split()), *others, constraint.parse:
         with suppress(ValueError, RequestError):
-            getattr(values, name)(text)
+            read(text)
     with suppress(ValueError):
         assert parse_time(text, {}) >= 0
 

@@ -58,6 +58,8 @@ def place(
         return shares
     if asked.needs_images:
         nodes &= pool.runs_images
+    if asked.wants_gpus and not (empty or each):
+        nodes &= pool.with_free_gpu
     shape = _shape(pool, asked)
     if shape.preferred and (shares := place(pool, nodes, shape.preferred, empty=empty, each=each)):
         return shares

@@ -34,6 +34,7 @@ class Pool:
         self.asleep = 0
         self.runs_images = 0
         self.with_free_cpu = (1 << len(self._free)) - 1
+        self.with_free_gpu = sum(mask for node, mask in self.catalog.kinds if node.gpus)
         for slot in self._free:
             self.refresh(slot.node)
             for name in slot.node.partitions:
@@ -62,6 +63,8 @@ class Pool:
         slot.memory -= share.memory
         if share.gpus:
             slot.gpus = sorted(set(slot.gpus).difference(share.gpus))
+            if not slot.gpus:
+                self.with_free_gpu &= ~slot.bit
         for key, count in share.gres:
             if key in slot.gres:
                 slot.gres[key] -= count
@@ -75,6 +78,8 @@ class Pool:
         slot.memory += share.memory
         if share.gpus:
             slot.gpus = sorted(slot.gpus + [gpu for gpu in share.gpus if gpu < slot.node.gpus])
+            if slot.gpus:
+                self.with_free_gpu |= slot.bit
         for key, count in share.gres:
             if key in slot.gres:
                 slot.gres[key] += count

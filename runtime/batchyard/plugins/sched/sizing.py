@@ -91,7 +91,7 @@ def room(slot: Slot, asked: Resources) -> int:
 def share(slot: Slot, tasks: int, portion: int, asked: Resources) -> Share:
     """`portion` is the node's part of `asked.gpus`."""
     node = slot.node
-    count = (slot.gpus and max(_gpus_for(tasks, asked), portion)) or 0
+    count = max(_gpus_for(tasks, asked), portion) if slot.gpus else 0
     cpus = node.cpus if asked.exclusive else _cpus_for(tasks, count, asked)
     gpus: tuple[int, ...] = ()
     amounts = (asked.gres and gres.pick_counted(slot.gres, asked.gres)) or ()
