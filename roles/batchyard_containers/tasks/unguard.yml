@@ -10,6 +10,6 @@
 
 - name: Remove the script that gave logins their job's variables
   ansible.builtin.file:
-    path: /etc/profile.d/batchyard-job.sh
+    path: /etc/profile.d/zz-batchyard-job.sh
     state: absent
   when: batchyard_containers_unguarded is changed # noqa: no-handler

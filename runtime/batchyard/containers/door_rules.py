@@ -4,7 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
-PROFILE = Path("/etc/profile.d/batchyard-job.sh")
+PROFILE = Path("/etc/profile.d/zz-batchyard-job.sh")
+"""Named to come last, after scripts that set the same variables for everybody."""
 VARIABLES = "logins"
 """A folder of the spool, with a shell script named by each visitor's uid."""
 # Success grants nothing by itself: the rest of the stack still has its say.
