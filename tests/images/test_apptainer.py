@@ -160,7 +160,7 @@ def test_a_docker_archive_is_converted_once_for_a_nodes_tasks(cluster, images):
 
 @pytest.mark.parametrize("uid", [0, ALICE])
 def test_a_squashfs_file_runs_and_a_missing_one_is_named(cluster, images, uid):
-    tool("mksquashfs", images.folder, cluster.cwd / "image.sqsh", "-noD", "-noF")
+    tool("mksquashfs", images.folder, cluster.cwd / "image.sqsh", "-noD", "-noF", "-p", "null c 666 0 0 1 3")
     assert cluster.sh("srun --container-image=image.sqsh cat /etc/image", uid=uid) == "inside"
     result = cluster.run("srun --container-image=gone.sqsh true", uid=uid)
     assert result.returncode == 1 and f"{cluster.cwd}/gone.sqsh: No such file" in result.stderr

@@ -18,6 +18,9 @@ _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 _QUIETLY = ("--silent", "--nocolor")
 _PROGRAM_FOLDERS = ("/usr", "/bin", "/lib", "/lib64")
 _FUSE = "/dev/fuse"
+_SQUASHFS = b"hsqs"
+_SIF_OFFSETS = range(0, 64 << 20, 4096)
+"""Where a SIF file's squashfs may begin: on a page boundary, after its metadata."""
 _PARENT = b"Apptainer runtime parent"
 _FILE_SYSTEMS = (b"squashfuse", b"fuse-overlayfs", b"fuse2fs", b"gocryptfs")
 _LEFT_BY_AN_IMAGE = [
@@ -44,12 +47,7 @@ class Apptainer(LaunchPlugin):
             raise ValueError("`gpus` is nv or rocm")
 
     def _program(self) -> str:
-        name = self._options["program"]
-        for folder in f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}".split(":"):
-            path = os.path.join(folder, name)
-            if os.path.isabs(path) and os.path.isfile(path):
-                return os.path.realpath(path)  # its helpers lie beside it, and not beside a link
-        raise FileNotFoundError(errno.ENOENT, f"{name} is not installed")
+        return _find(self._options["program"], *os.environ.get("PATH", "").split(":"))
 
     def probe(self, trial: Trial, scratch: str) -> str:
         """Runs the node's own /bin/true in an image file that is otherwise empty."""
@@ -63,9 +61,12 @@ class Apptainer(LaunchPlugin):
             trial(["mkdir", "-p", folder], environment)
             if problem := trial([program, *_QUIETLY, "build", image, folder], environment):
                 return problem
-        unpack = ["--unsquash"] if trial(["sh", "-c", f": <>{_FUSE}"], environment) else []
+        if trial(["sh", "-c", f": <>{_FUSE}"], environment):
+            file, image = image, f"{scratch}/unpacked"
+            if problem := trial(_unpacking(program, file, image), environment):
+                return problem
         mounts = [_mount(Mount(path, path)) for path in _PROGRAM_FOLDERS if os.path.isdir(path)]
-        return trial([program, *_QUIETLY, "exec", *unpack, *mounts, image, "/bin/true"], environment)
+        return trial([program, *_QUIETLY, "exec", *mounts, image, "/bin/true"], environment)
 
     def command(self, request: Request, argv: list[bytes], environment: Environment) -> list[bytes]:
         program = self._program()
@@ -111,6 +112,14 @@ class Apptainer(LaunchPlugin):
         return {task, *daemons} if children - daemons else set()
 
 
+def _find(name: str, *folders: str) -> str:
+    for folder in (*folders, *_SYSTEM_PATH.split(":")):
+        path = os.path.join(folder, name)
+        if os.path.isabs(path) and os.path.isfile(path):
+            return os.path.realpath(path)  # Apptainer's helpers lie beside it, and not beside a link
+    raise FileNotFoundError(errno.ENOENT, f"{name} is not installed")
+
+
 def _mount(mount: Mount) -> str:
     """Its value is a row of CSV."""
     fields = ["type=bind", f"source={mount.source}", f"destination={mount.target}", *["ro"] * mount.read_only]
@@ -122,7 +131,7 @@ def _is_bare(image: str) -> bool:
     if os.path.isdir(image):
         return not os.path.isdir(f"{image}/.singularity.d")
     with open(image, "rb") as file:
-        return file.read(4) == b"hsqs"
+        return file.read(4) == _SQUASHFS
 
 
 def _can_mount_files() -> bool:
@@ -131,6 +140,17 @@ def _can_mount_files() -> bool:
     except OSError:
         return False
     return True
+
+
+def _unpacking(program: str, image: str, folder: str) -> list[str]:
+    """Apptainer's own unpacking mounts a new /proc, which an unprivileged pod may not."""
+    with open(image, "rb") as file:
+        offset = next((at for at in _SIF_OFFSETS if os.pread(file.fileno(), 4, at) == _SQUASHFS), None)
+    if offset is None:
+        raise OSError(errno.EINVAL, "it is neither a SIF file nor a squashfs file")
+    beside = os.path.dirname(program)
+    tool = _find("unsquashfs", f"{beside}/../libexec/apptainer/bin", beside)
+    return [tool, "-q", "-n", "-f", "-no-xattrs", "-o", str(offset), "-d", folder, image]
 
 
 def _runnable(program: str, request: Request, environment: Environment) -> str:
@@ -147,9 +167,14 @@ def _runnable(program: str, request: Request, environment: Environment) -> str:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not os.path.exists(built):
             draft = f"{built}.{os.getpid()}"
-            argv = [program, *_QUIETLY, "build", *["--sandbox", "--fix-perms"] * unpack, "--", draft, source]
+            if source.startswith("/"):
+                argv, good = _unpacking(program, source, draft), {0, 2}  # 2: it left out device files
+            else:
+                form = ["--sandbox", "--fix-perms"] if unpack else []
+                argv, good = [program, *_QUIETLY, "build", *form, "--", draft, source], {0}
             streams = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
-            if os.waitpid(os.posix_spawn(program, argv, environment, file_actions=streams), 0)[1]:
-                raise OSError(errno.EIO, "Apptainer could not fetch or unpack it")
+            status = os.waitpid(os.posix_spawn(argv[0], argv, environment, file_actions=streams), 0)[1]
+            if os.waitstatus_to_exitcode(status) not in good:
+                raise OSError(errno.EIO, "it could not be fetched or unpacked")
             os.rename(draft, built)
     return built
