@@ -47,7 +47,7 @@ class Client:
     def __call__(self, user, line, by="publickey"):
         """What it prints, errors too. The key's agent is forwarded, for going on to a node."""
         options = "-A -F none -o StrictHostKeyChecking=yes -o UserKnownHostsFile=$HOME/known_hosts"
-        options += f" -o PreferredAuthentications={by} -o NumberOfPasswordPrompts=1 -o ConnectTimeout=20"
+        options += f" -o PreferredAuthentications={by} -o NumberOfPasswordPrompts=1 -o ConnectTimeout=10"
         return self.rig.run(
             f"""eval $(ssh-agent) >/dev/null; trap 'kill $SSH_AGENT_PID' EXIT; ssh-add -q ~/id
             export SSH_ASKPASS=~/password SSH_ASKPASS_REQUIRE=force

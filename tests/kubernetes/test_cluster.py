@@ -112,8 +112,8 @@ def test_a_declared_key_logs_in_and_a_new_pod_has_the_same_host_key(lab):
     first = until(lambda: ssh("alice", "sinfo >/dev/null && hostname").partition("lab-login-")[2])
     assert "Permission denied" in ssh("root", "true")
     lab.namespace.delete("pods", f"lab-login-{first}")
-    until(lambda: ssh("alice", "hostname").partition("lab-login-")[2] not in ("", first))
     until(lambda: not lab.pod(f"login-{first}"))
+    until(lambda: ssh("alice", "hostname").partition("lab-login-")[2] not in ("", first))
 
 
 def test_a_directory_user_logs_in_and_her_job_has_her_groups(lab):
@@ -129,7 +129,6 @@ def test_a_directory_user_logs_in_and_her_job_has_her_groups(lab):
     assert (lab.home / "project/note").read_text().strip() == directory.ID.replace("project", "gid6001")
     assert "Permission denied" in ssh("alice", "srun touch ../project/other")
     assert lab.sh("sacct -nXP -u carol -o user") == "carol"
-    until(lambda: not lab.pod("s1") and not lab.drains())
 
 
 def test_ssh_to_a_node_needs_a_job_there_and_ends_with_it(lab):
@@ -146,6 +145,7 @@ def test_ssh_to_a_node_needs_a_job_there_and_ends_with_it(lab):
     lab.sh(f"scancel {job}")
     until(lambda: not lab.sh(f"squeue -h -j{job}"))
     lab.sh(f"! grep -s sleep /proc/{left}/cmdline", "n1")
+    until(lambda: not lab.pod("s1") and not lab.drains())  # which the last test woke
 
 
 def test_partitions_and_users_change_without_a_restart(lab):
