@@ -127,6 +127,11 @@ def test_a_steps_tasks_follow_the_jobs_uneven_gpus(make_world):
         ({"constraint": "ib*2", "min_nodes": 1}, ErrorCode.CONFIGURATION_UNAVAILABLE, "needs 2 nodes"),
         ({"gpus": 1, "gpu_type": "A100"}, ErrorCode.CONFIGURATION_UNAVAILABLE, "the types are a100"),
         ({"gres": (("fpga", 1),)}, ErrorCode.INVALID_GRES, "the resources are gpu"),
+        (
+            {"hold": True, "min_nodes": 5000, "gpus_per_node": 2**21},
+            ErrorCode.CONFIGURATION_UNAVAILABLE,
+            "that large",
+        ),
         ({"tmp_disk": 1}, ErrorCode.CONFIGURATION_UNAVAILABLE, "has all that it asks"),
     ],
 )

@@ -10,7 +10,8 @@ def options(**resources):
 
 
 def test_a_gpu_type_goes_with_each_count():
-    assert options(gpus=4, gpus_per_node=2, gpu_type="a100", gres="fpga", constraint="ib", switches="1@5") == [
+    given = options(gpus=4, gpus_per_node=2, gpu_type="a100", gres="fpga", constraint="ib", switches="1@5")
+    assert given == [
         "--gres=fpga", "--gpus=a100:4", "--gpus-per-node=a100:2", "--constraint=ib", "--switches=1@5",
     ]  # fmt: skip
     with pytest.raises(RequestError, match="`gpuType` needs"):

@@ -123,7 +123,8 @@ _PIECES = [
 @given(st.lists(st.sampled_from(_PIECES), max_size=7).map("".join))
 def test_no_value_fails_in_any_way_but_a_refusal(text):
     readers = "mebibytes node_range early_signal array dependency distribution cpu_binding mail_events"
-    others = (getattr(hardware_values, name) for name in ["gres", "gpus", "gpu_binding", "switches", "node_shape"])
+    names = ("gres", "gpus", "gpu_binding", "switches", "node_shape")
+    others = (getattr(hardware_values, name) for name in names)
     for read in *(getattr(values, name) for name in readers.split()), *others, constraint.parse:
         with suppress(ValueError, RequestError):
             read(text)

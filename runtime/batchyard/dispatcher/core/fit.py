@@ -12,7 +12,7 @@ from batchyard.dispatcher.core import hardware, images
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import JobSpec, Reason
-from batchyard.model.limits import MAX_HOSTS, MAX_TASKS, MAX_TASKS_PER_NODE
+from batchyard.model.limits import MAX_HOSTS, MAX_NUMBER, MAX_TASKS, MAX_TASKS_PER_NODE
 from batchyard.model.manifest import Partition
 from batchyard.model.resources import Resources, Totals, counted, node_range
 from batchyard.plugins.sched.placement import eligible, place
@@ -81,7 +81,7 @@ def check_counts(asked: Resources) -> None:
         raise RequestError(
             ErrorCode.TOO_LARGE, f"the limits are {MAX_TASKS} tasks, and {MAX_TASKS_PER_NODE} on one node"
         )
-    if max(least.cpus, least.gpus, *(count for _, count in least.gres)) > _MAX_TOTAL:
+    if max(least.cpus, least.gpus) > MAX_NUMBER or any(count > _MAX_TOTAL for _, count in least.gres):
         raise RequestError(ErrorCode.CONFIGURATION_UNAVAILABLE, "no cluster is that large")
     if least.memory > _MAX_TOTAL:
         raise RequestError(ErrorCode.MEMORY_UNAVAILABLE, "no cluster has that much memory")
