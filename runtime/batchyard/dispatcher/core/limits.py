@@ -1,6 +1,5 @@
 """Holds jobs to the limits of their associations and QOS."""
 
-
 from msgspec.structs import replace
 
 from batchyard.dispatcher.core import lifecycle, partition_access
@@ -61,7 +60,7 @@ def _finding(state: State, job: Job, partition: str) -> Finding | None:
         return found
     holding = state.ledger.holding(spec, partition, job.requested, [])
     rule = broken_alone(bucket, holding)
-    return rule and (rule.reason, wording.alone(rule, holding, bucket.qos.usage_factor))
+    return (rule.reason, wording.alone(rule, holding, bucket.qos.usage_factor)) if rule else None
 
 
 def obstacle(state: State, job: Job, partition: Partition) -> Reason | None:

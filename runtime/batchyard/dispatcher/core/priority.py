@@ -161,7 +161,8 @@ def _rows(state: State) -> list[Association]:
     directory, ledger = state.directory, state.ledger
     rows = [row for user in directory.associations for row in directory.associations_of(user)]
     payers = {bucket.payer for bucket in ledger.buckets.values() if bucket.jobs}
-    payers.update(key[1:] for key in ledger.meters if key[2] and key[2] not in directory.associations)
+    strangers = (key for key in ledger.meters if key[2] and key[2] not in directory.associations)
+    payers.update(key[1:] for key in strangers if ledger.meters[key].seconds)
     return rows + [
         Association(0, *payer) for payer in payers if directory.has(payer[0]) and not directory.has(*payer)
     ]

@@ -205,7 +205,7 @@ class Ledger:
                 if old.charged_until:
                     self._refund(job, old)
                 return
-        held = old and self._forget(job, old)
+        held = self._forget(job, old) if old else None
         if job.active:
             entry = self._enter(job, old, held, restored)
             if held and held.flowing and job.completing:
