@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from batchyard.dispatcher.core.ledger import rules
@@ -88,8 +88,7 @@ def _has_budget(row: Association) -> bool:
     return bool(row.limits.grp_tres_mins) or row.limits.grp_wall is not None
 
 
-@dataclass(slots=True)
-class _Entry:
+class _Entry(Struct, gc=False):
     """A job as it was last seen."""
 
     bucket: Bucket
@@ -173,16 +172,17 @@ class Ledger:
             self._count(bucket, holding, sign)
 
     def _count(self, bucket: Bucket, holding: Holding, sign: int, *, restored: bool = False) -> None:
-        factor = bucket.qos.usage_factor
         for scope in bucket.scopes:
-            self.tallies[scope].count(holding, factor, sign)
+            self.tallies[scope].count(holding, bucket.qos.usage_factor, sign)
         if holding.flowing:
-            now = 0 if restored else self._clock()
-            for scope in bucket.meters:
-                meter = self.meters[scope]
-                meter.read(now)
-                meter.change_rates(holding.amounts, sign * factor)
-            self._unsaved.update(bucket.meters)
+            self._charge(bucket, holding, sign, 0 if restored else self._clock())
+
+    def _charge(self, bucket: Bucket, holding: Holding, sign: int, now: float) -> None:
+        for scope in bucket.meters:
+            meter = self.meters[scope]
+            meter.read(now)
+            meter.change_rates(holding.amounts, sign * bucket.qos.usage_factor)
+        self._unsaved.update(bucket.meters)
 
     def holding(self, spec: JobSpec, partition: str, totals: Totals, nodes: list[str]) -> Holding:
         held = tres.amounts(totals)
@@ -195,32 +195,40 @@ class Ledger:
 
     def note(self, job: Job, *, restored: bool = False) -> None:
         """Called whenever a job may have changed. A restored one has run on since its meters were stored."""
-        old, spec = self._entries.get(job.id), job.spec
-        if old and old.spec is spec and old.state is job.state and old.tasks is job.array_tasks:
-            if old.state is JobState.PENDING:
+        old = self._entries.get(job.id)
+        if old and old.spec is job.spec and old.tasks is job.array_tasks and old.shares is job.allocation:
+            if job.completing:
+                self._stop_charging(job, old)
+                return
+            if old.state is job.state and job.active:
                 if not job.eligible:
                     self.lines.leave(job.id)
                 return
-            if old.shares is job.allocation and job.active:
-                if old.charged_until:
-                    self._refund(job, old)
-                return
         held = self._forget(job, old) if old else None
         if job.active:
-            entry = self._enter(job, old, held, restored)
-            if held and held.flowing and job.completing:
-                entry.charged_until = self._clock()
+            self._enter(job, restored)
         if job.id in self._promises and job.state is not JobState.PENDING:
             self.withdraw_promise(job)
-        if old and held and old.bucket.scopes:
+        if old and held:
             self.lines.opened(old.bucket.scopes)
-        if old and (old.spec is not spec or old.state is not job.state):
+        if old and (old.spec is not job.spec or old.state is not job.state):
             self.lines.leave(job.id)
+
+    def _stop_charging(self, job: Job, entry: _Entry) -> None:
+        bucket, now = entry.bucket, self._clock()
+        holding = bucket.holdings[job.id]
+        if holding.flowing:
+            self._charge(bucket, holding, -1, now)
+            holding.flowing, entry.charged_until = False, now
+        # It may be found to have ended long before, as when the dispatcher was away.
+        if (late := entry.charged_until - job.ended) > _LATE_SECONDS:
+            entry.charged_until = job.ended
+            for scope in bucket.meters:
+                self.meters[scope].refund(holding.amounts, late * bucket.qos.usage_factor)
+            self._unsaved.update(bucket.meters)
 
     def _forget(self, job: Job, entry: _Entry) -> Holding | None:
         bucket = entry.bucket
-        if entry.charged_until:
-            self._refund(job, entry)
         del self._entries[job.id]
         bucket.jobs.remove(job.id)
         self._submit(bucket, -entry.count)
@@ -228,44 +236,31 @@ class Ledger:
             self._count(bucket, holding, -1)
         return holding
 
-    def _enter(self, job: Job, old: _Entry | None, held: Holding | None, restored: bool) -> _Entry:
+    def _enter(self, job: Job, restored: bool) -> None:
         spec = job.spec
         bucket = self.bucket(job.owner.user, spec, spec.partition)
-        entry = _Entry(bucket, spec, job.state, job.array_tasks, job.task_count, job.allocation)
-        self._entries[job.id] = entry
+        self._entries[job.id] = _Entry(
+            bucket, spec, job.state, job.array_tasks, job.task_count, job.allocation
+        )
         bucket.jobs.add(job.id)
-        self._submit(bucket, entry.count)
+        self._submit(bucket, job.task_count)
         weighted = spec.partition in self._weights
         if job.state is JobState.PENDING:
             job.billing = None
             if weighted:
                 asked = self.holding(spec, spec.partition, job.requested, [])
                 job.requested = replace(job.requested, billing=int(asked.amounts["billing"]))
-            return entry
-        if not (old and held and old.shares is job.allocation and old.spec is spec):
-            held = self.holding(spec, spec.partition, total(job.allocation), job.nodes)
-            job.billing = int(held.amounts["billing"]) if weighted else None
-        else:
-            held = Holding(held.amounts, held.nodes, held.minutes)
+            return
+        held = bucket.holdings[job.id] = self.holding(spec, spec.partition, total(job.allocation), job.nodes)
+        job.billing = int(held.amounts["billing"]) if weighted else None
         held.end = job.started + job.ready_after + job.suspended_seconds + 60 * held.minutes
         held.flowing = job.state is JobState.RUNNING
-        bucket.holdings[job.id] = held
         self._count(bucket, held, 1, restored=restored)
-        return entry
 
     def _submit(self, bucket: Bucket, number: int) -> None:
         bucket.submitted += number
         for scope in bucket.scopes:
             self.tallies[scope].submitted += number
-
-    def _refund(self, job: Job, entry: _Entry) -> None:
-        """A job may be found to have ended long before, as when the dispatcher was away."""
-        bucket, late = entry.bucket, entry.charged_until - job.ended
-        if job.ended and late > _LATE_SECONDS:
-            entry.charged_until = 0
-            for scope in bucket.meters:
-                self.meters[scope].refund(bucket.holdings[job.id].amounts, late * bucket.qos.usage_factor)
-            self._unsaved.update(bucket.meters)
 
     def promise(self, job: Job, partition: str, shares: tuple[Share, ...]) -> None:
         """Counts a pending job as if it ran, until it starts or ends."""
