@@ -17,7 +17,7 @@ from batchyard.model.node import Address, Power
 from batchyard.model.process import Identity
 from batchyard.model.resources import Resources
 from batchyard.model.step import BATCH_STEP, Program, StepSpec, TaskLaunch
-from batchyard.plugins.sched.fifo import Fifo
+from batchyard.plugins.sched.loading import load_scheduler
 from batchyard.plugins.switch.facade import DispatcherSwitch
 from batchyard.store import reader
 from batchyard.store.database import open_engine
@@ -167,7 +167,15 @@ class World:
         self.writer = Writer(self.engine, self.epoch)
         snapshot = reader.load(self.engine, self.epoch)
         switch = DispatcherSwitch(self.manifest.spec.switch, snapshot.switch_state, lambda job: None)
-        self.state = State(snapshot, self.manifest, Fifo(), switch, Address("head", 1), 0, self.now)
+        self.state = State(
+            snapshot,
+            self.manifest,
+            load_scheduler(self.manifest.spec.scheduler),
+            switch,
+            Address("head", 1),
+            0,
+            self.now,
+        )
         self.core = Core(self.state, snapshot)
         for node in self.nodes.values():
             self._drop(node)
@@ -247,6 +255,9 @@ class World:
         busy = True
         while busy:
             busy = self.commit()
+            while self.state.background and not self.state.store_problem:
+                busy = True
+                self.handle(events.Idle())
             for node in self.nodes.values():
                 while node.inbox or node.outbox:
                     busy = True

@@ -28,8 +28,7 @@ from batchyard.dispatcher.programs import Programs
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.manifest import BatchCluster
 from batchyard.model.node import Address
-from batchyard.plugins import registry
-from batchyard.plugins.sched.interface import Scheduler
+from batchyard.plugins.sched.loading import load_scheduler
 from batchyard.plugins.switch.facade import DispatcherSwitch
 from batchyard.store import reader
 from batchyard.store.database import StoreError
@@ -45,6 +44,8 @@ from batchyard.transport.tls import Peer, Role
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
+_SLICE_SECONDS, _PAUSE_SECONDS = 0.004, 0.001
+"""Of background work, and between such slices."""
 _STALLED_SECONDS = 60.0
 
 
@@ -78,12 +79,14 @@ class Shell:
         self._progressed = time.monotonic()
         self._core: Core | None = None
         self._work = asyncio.Event()
+        self._idle = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self.peers = Peers(self._fanout, self._post)
 
     async def run(self, address: Address, serving: Callable[[], None]) -> None:
         """Ends only by Deposed, or by being cancelled."""
         self._spawn(self._tick())
+        self._spawn(self._work_in_background())
         try:
             core = await self._load(address, "")
             serving()
@@ -129,7 +132,7 @@ class Shell:
                 self._progressed = time.monotonic()
                 await asyncio.sleep(_RETRY_SECONDS)
         spec = self._manifest.spec
-        scheduler = registry.load("sched", spec.scheduler.plugin, Scheduler)()
+        scheduler = load_scheduler(spec.scheduler)
         switch = DispatcherSwitch(spec.switch, snapshot.switch_state, self._switch_settled)
         state = State(snapshot, self._manifest, scheduler, switch, address, self._owner, time.time())
         core = self._core = Core(state, snapshot)
@@ -164,6 +167,8 @@ class Shell:
             if self._core is not core:
                 raise CoreFault
             changes, instructions = core.flush(time.time())
+            if state.background:
+                self._idle.set()
             manifest, prepared, began = state.manifest, self._writer.prepare(changes), time.monotonic()
             overdue = began - renewed >= RENEW_SECONDS
             if not state.store_problem and (prepared or overdue):
@@ -262,6 +267,19 @@ class Shell:
             )
             reply["jobs"], reply["steps"] = ([*map(msgspec.Raw, records)] for records in found)
         return msgspec.msgpack.encode(reply)
+
+    async def _work_in_background(self) -> None:
+        while True:
+            await self._idle.wait()
+            until = time.monotonic() + _SLICE_SECONDS
+            while self._has_background_work() and time.monotonic() < until:
+                self._post(events.Idle())
+            if not self._has_background_work():
+                self._idle.clear()
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    def _has_background_work(self) -> bool:
+        return bool(self._core and self._core.state.background and not self._core.state.store_problem)
 
     async def _tick(self) -> None:
         before = time.monotonic()

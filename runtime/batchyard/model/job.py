@@ -168,6 +168,8 @@ class JobSpec(Record, frozen=True):
     attended: bool = False
     """An srun or salloc process holds the allocation, which is freed when that process is gone."""
     profiling: Profiling | None = None
+    partitions: tuple[Text, ...] = ()
+    """Where it names several. `partition` is then the first, until it starts in one."""
     image: Image | None = None
 
 
@@ -244,6 +246,9 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     notices: tuple[str, ...] = ()
     """The early signal and time-limit mails that this attempt has had."""
     switch_data: bytes = b""
+    expected_start: int = 0
+    expected_nodes: str = ""
+    """A pending job's last forecast, with its nodes as a host list."""
     billing: int | None = None
     """Of its allocation, in a partition with billing weights."""
     suspended_for: SuspendedFor | None = None
@@ -263,6 +268,10 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     def family(self) -> int:
         """The id that sbatch printed."""
         return self.array_id or self.id
+
+    @property
+    def partitions(self) -> tuple[str, ...]:
+        return (self.state is JobState.PENDING and self.spec.partitions) or (self.spec.partition,)
 
     @property
     def task_count(self) -> int:

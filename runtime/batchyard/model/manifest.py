@@ -193,7 +193,12 @@ class Partition(Section, frozen=True):
 class Scheduler(Section, frozen=True):
     """Who goes next."""
 
-    plugin: Annotated[str, Meta(description="The scheduler plugin. Changing it needs a restart.")] = "fifo"
+    plugin: Annotated[
+        str, Meta(description="`backfill`, `responsive`, `fifo` or a site's. Changing it needs a restart.")
+    ] = "backfill"
+    options: Annotated[
+        dict[str, str | int | bool], Meta(description="The plugin's own settings, which need a restart too.")
+    ] = {}
 
 
 class Jobs(Section, frozen=True):

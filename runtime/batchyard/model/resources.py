@@ -6,10 +6,12 @@ can refer to particular ones.
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from batchyard.model import constraint
+from batchyard.model.limits import MAX_HOSTS
 from batchyard.model.record import Amount, Count, Positive, Record, Text
 
 Amounts = tuple[tuple[str, int], ...]
@@ -159,6 +161,20 @@ def deal(units: int, rooms: list[int]) -> list[int]:
         counts.append(min(room, level + more + (odd > 0)))
         odd -= counts[-1] > level + more
     return counts
+
+
+@lru_cache(maxsize=4096)
+def minimum(asked: Resources) -> Totals:
+    """The least that it could be given."""
+    nodes = node_range(asked, MAX_HOSTS)[0]
+    tasks = asked.tasks or nodes * (asked.tasks_per_node or 1)
+    gpus = max(nodes * (asked.gpus_per_node or 0), tasks * (asked.gpus_per_task or 0), asked.gpus or 0)
+    cpus = (nodes if asked.overcommit else tasks) * (asked.cpus_per_task or 1)
+    cpus = max(cpus, nodes * (asked.min_cpus_per_node or 1), gpus * (asked.cpus_per_gpu or 0))
+    memory = asked.memory_per_cpu * cpus if asked.memory_per_cpu else (asked.memory_per_node or 0) * nodes
+    amounts = [(key, count * nodes) for key, count in asked.gres]
+    amounts += [(f"gpu:{asked.gpu_type}", gpus)] if asked.gpu_type else []
+    return Totals(nodes, cpus, memory or gpus * (asked.memory_per_gpu or 0), gpus, counted(amounts))
 
 
 def spread(tasks: int, rooms: list[int], at_a_time: int = 1) -> list[list[int]]:

@@ -24,8 +24,7 @@ from batchyard.model.resources import Resources
 from batchyard.model.step import BATCH_STEP
 from batchyard.model.submit_policy import SubmitPolicy
 from batchyard.model.usage import ROOT
-from batchyard.plugins import registry
-from batchyard.plugins.sched.interface import Scheduler
+from batchyard.plugins.sched.loading import load_scheduler
 from batchyard.plugins.switch.facade import DispatcherSwitch
 from batchyard.simulation.machine import cpu_count
 from batchyard.simulation.swf import Omissions, Outcome, Trace, TraceJob
@@ -85,7 +84,7 @@ def _identity(user: int, group: int) -> Identity:
 class _Replay:
     def __init__(self, trace: Trace, manifest: BatchCluster) -> None:
         spec, snapshot = manifest.spec, Snapshot(1, b"", roster=_roster(trace))
-        scheduler = registry.load("sched", spec.scheduler.plugin, Scheduler)()
+        scheduler = load_scheduler(spec.scheduler)
         switch = DispatcherSwitch(spec.switch, None, lambda job: None)
         self._now = _EPOCH
         state = State(snapshot, manifest, scheduler, switch, Address("trace", 1), 0, self._now)
@@ -162,10 +161,10 @@ class _Replay:
                     self._obey(instruction)
                 elif isinstance(instruction, events.Reply):
                     self._hear(instruction)
-            if getattr(core.state, "background", None):
-                core.handle(events.Idle(), self._now)
-            elif not instructions:
+            if not (instructions or core.state.background):
                 return
+            while core.state.background and not core.state.outbox:
+                core.handle(events.Idle(), self._now)
 
     def _hear(self, answer: events.Reply) -> None:
         job = self._asking.pop(answer.call)

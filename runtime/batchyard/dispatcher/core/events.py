@@ -77,7 +77,12 @@ class Tick:
     """By a monotonic clock, less any pause of the dispatcher itself."""
 
 
-Event = Asked | Withdrawn | NodeSaid | NodeSilent | SwitchSettled | Tick
+@dataclass(slots=True)
+class Idle:
+    """There is time for a step of background work."""
+
+
+Event = Asked | Withdrawn | NodeSaid | NodeSilent | SwitchSettled | Tick | Idle
 
 
 @dataclass(slots=True)

@@ -4,7 +4,6 @@ As in Slurm, what no node could satisfy is refused, while a job that only needs 
 partition has is accepted, and waits for an administrator to change that. So does one submitted held.
 """
 
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -14,24 +13,11 @@ from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import JobSpec, Reason
 from batchyard.model.limits import MAX_HOSTS, MAX_NUMBER, MAX_TASKS, MAX_TASKS_PER_NODE
 from batchyard.model.manifest import Partition
-from batchyard.model.resources import Resources, Totals, counted, node_range
+from batchyard.model.resources import Resources, Totals, minimum
 from batchyard.plugins.sched.placement import eligible, place
 
 _MAX_REMEMBERED = 10_000
 _MAX_TOTAL = 2**62
-
-
-@lru_cache(maxsize=256)
-def minimum(asked: Resources) -> Totals:
-    nodes = node_range(asked, MAX_HOSTS)[0]
-    tasks = asked.tasks or nodes * (asked.tasks_per_node or 1)
-    gpus = max(nodes * (asked.gpus_per_node or 0), tasks * (asked.gpus_per_task or 0), asked.gpus or 0)
-    cpus = (nodes if asked.overcommit else tasks) * (asked.cpus_per_task or 1)
-    cpus = max(cpus, nodes * (asked.min_cpus_per_node or 1), gpus * (asked.cpus_per_gpu or 0))
-    memory = asked.memory_per_cpu * cpus if asked.memory_per_cpu else (asked.memory_per_node or 0) * nodes
-    amounts = [(key, count * nodes) for key, count in asked.gres]
-    amounts += [(f"gpu:{asked.gpu_type}", gpus)] if asked.gpu_type else []
-    return Totals(nodes, cpus, memory or gpus * (asked.memory_per_gpu or 0), gpus, counted(amounts))
 
 
 def requested(state: State, spec: JobSpec) -> Totals:
@@ -54,9 +40,8 @@ def _fits(state: State, partition: str, asked: Resources) -> bool:
     return state.fits[partition, asked]
 
 
-def obstacle(state: State, spec: JobSpec) -> Reason | None:
-    partition = state.partitions.get(spec.partition)
-    if partition is None or not _fits(state, partition.name, spec.resources):
+def obstacle(state: State, spec: JobSpec, partition: Partition) -> Reason | None:
+    if not _fits(state, partition.name, spec.resources):
         return Reason.PARTITION_CONFIG
     if minimum(spec.resources).nodes > (partition.max_nodes or MAX_HOSTS):
         return Reason.PARTITION_NODE_LIMIT

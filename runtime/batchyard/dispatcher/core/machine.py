@@ -44,6 +44,7 @@ from batchyard.transport import requests
 from batchyard.transport.requests import AnyRequest, Failure
 
 _encode = msgspec.msgpack.Encoder().encode
+_FINISHED = object()
 
 
 class _Kind(Enum):
@@ -125,10 +126,17 @@ class Core:
                 lifecycle.leave_switch(state, state.jobs[event.job])
             case events.SwitchSettled() if event.job in state.unready:
                 lifecycle.ready(state, state.jobs[event.job], None)
+            case events.Idle() if state.background and not state.store_problem:
+                scheduling.advance(state)
+                name = next(iter(state.background))
+                work = state.background.pop(name)
+                if next(work, _FINISHED) is not _FINISHED:
+                    state.background[name] = work
             case events.Tick() if not state.store_problem:
                 state.uptime += event.elapsed
                 # Dependents must see a job's end before it can be forgotten.
                 scheduling.advance(state)
+                scheduling.tick(state)
                 deadlines.tick(state)
                 limits.tick(state)
                 priority.tick(state, event.elapsed)

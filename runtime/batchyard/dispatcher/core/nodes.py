@@ -160,7 +160,7 @@ def reconfigure(state: State, call: Asked, request: requests.Reconfigure) -> Don
         raise Refer(ReadManifest(call, request.manifest))
     old, new = state.manifest, call.manifest
     fixed = {
-        "the scheduler plugin": (old.spec.scheduler.plugin, new.spec.scheduler.plugin),
+        "the scheduler plugin or its options": (old.spec.scheduler, new.spec.scheduler),
         "the switch plugin or its settings": (old.spec.switch, new.spec.switch),
         "the container plugin or its options": (
             (old.spec.containers.plugin, old.spec.containers.options),

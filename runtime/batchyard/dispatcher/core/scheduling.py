@@ -1,13 +1,32 @@
 """Decides which pending jobs the scheduler plugin sees, and starts those that it picks."""
 
+import time
+from collections.abc import Iterator
+from itertools import islice
+
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import dependencies, fit, lifecycle, limits, mail, network, priority
+from batchyard.dispatcher.core import (
+    dependencies,
+    fit,
+    lifecycle,
+    limits,
+    mail,
+    network,
+    pecking_order,
+    priority,
+)
+from batchyard.dispatcher.core.outlook import Outlook
 from batchyard.dispatcher.core.state import State
 from batchyard.model import indexes
 from batchyard.model.job import Job, JobState, Reason
-from batchyard.model.resources import Resources, Share
-from batchyard.plugins.sched.interface import Candidate
+from batchyard.model.manifest import Partition
+from batchyard.model.resources import Share
+from batchyard.plugins.sched.interface import Candidate, Start
+
+_STEPS_AT_ONCE = 128
+"""Starts and refusals, before requests get a turn."""
+_LOOK_EVERY_SECONDS = 30
 
 
 def advance(state: State) -> None:
@@ -17,16 +36,57 @@ def advance(state: State) -> None:
             job = state.queue.get(id)
             if job and job.state is JobState.PENDING:
                 _review(state, job)
-        if state.may_schedule and not state.quiescing:
-            for id, shares in state.scheduler.starts(state.pool, state.now):
-                _start(state, state.queue[id], shares)
-            _explain(state)
-        state.may_schedule = False
+        may_schedule, state.may_schedule = state.may_schedule, False
+        if may_schedule and not state.quiescing and "starts" not in state.background:
+            _take_turns(state)
+
+
+def tick(state: State) -> None:
+    """A plugin's order may change with time alone."""
+    if state.uptime - state.cycles.last_uptime >= _LOOK_EVERY_SECONDS:
+        state.may_schedule = True
+
+
+def _take_turns(state: State) -> None:
+    steps, began, state.cycles.last_uptime = 0, time.perf_counter(), state.uptime
+    for chosen in islice(state.scheduler.starts(state.pool, Outlook(state, _admits)), _STEPS_AT_ONCE):
+        steps += 1
+        if chosen:
+            start(state, *chosen)
+    state.cycles.main.count(state.now, steps, len(state.queue), time.perf_counter() - began)
+    _explain(state)
+    if steps == _STEPS_AT_ONCE:
+        state.background["starts"] = _carry_on(state)
+    elif "backfill" in state.background:
+        state.look_again = True
+    elif search := state.scheduler.look_ahead(state.pool, Outlook(state, _admits)):
+        state.background["backfill"] = _look_ahead(state, search)
+
+
+def _carry_on(state: State) -> Iterator[None]:
+    state.may_schedule = True
+    yield from ()
+
+
+def _look_ahead(state: State, search: Iterator[Start | None]) -> Iterator[None]:
+    pool, began, steps, state.look_again = state.pool, state.now, 0, False
+    for chosen in search:
+        steps += 1
+        if chosen and start(state, *chosen):
+            state.cycles.backfilled += 1
+        yield
+        while state.to_review or state.may_schedule or "starts" in state.background:
+            yield  # those whose turn it is come first
+        if state.pool is not pool or state.quiescing:
+            break
+    if steps:
+        state.cycles.backfill.count(began, steps, len(state.queue), state.now - began)
+    state.may_schedule |= state.look_again
 
 
 def _review(state: State, job: Job) -> None:
     lifecycle.withdraw(state, job)
-    spec, before = job.spec, (job.reason, job.priority, job.eligible)
+    spec, before = job.spec, (job.reason, job.eligible)
     if spec.deadline:
         last_chance = spec.deadline - 60 * (spec.time_limit or 0)
         if state.now >= last_chance + 1:
@@ -45,59 +105,94 @@ def _review(state: State, job: Job) -> None:
         job.eligible = 0
     elif not 0 < job.eligible <= state.now or spec.begin > state.now:
         job.eligible = max(spec.begin, int(state.now))
-    partition = state.partitions.get(spec.partition)
-    job.priority = 0 if job.hold else priority.of(state, job, partition) if partition else 1
-    job.reason = job.hold or unmet or _obstacle(state, job) or Reason.PRIORITY
-    if job.reason is Reason.PRIORITY:
-        order = (-job.priority, job.family, job.array_tasks[0][0] if job.array_tasks else 0)
-        state.scheduler.add(
-            Candidate(job.id, order, spec.partition, _bounded(state, job), spec.time_limit or 0)
-        )
-    if before != (job.reason, job.priority, job.eligible):
+    ranked = [(priority.of(state, job, each), each) for each in state.partitions_of(job)]
+    job.priority = 0 if job.hold else max([points for points, _ in ranked], default=1)
+    job.reason = job.hold or unmet or _not_yet(state, job) or _offer(state, job, ranked)
+    if before != (job.reason, job.eligible):
         state.save(job)
 
 
-def _bounded(state: State, job: Job) -> Resources:
-    asked, most = (
-        job.spec.resources,
-        limits.as_seen(state, job, state.partitions[job.spec.partition]).max_nodes,
-    )
-    asked = network.without_lapsed_switches(state, job, asked)
-    return replace(asked, max_nodes=min(most, asked.max_nodes or asked.min_nodes or most)) if most else asked
-
-
-def _obstacle(state: State, job: Job) -> Reason | None:
+def _not_yet(state: State, job: Job) -> Reason | None:
     if job.spec.begin > state.now:
         state.timers.set(job.id, job.spec.begin)
         return Reason.BEGIN_TIME
-    partition = state.partitions.get(job.spec.partition)
-    limited = limits.obstacle(state, job, partition) if partition else None
-    return limited or fit.obstacle(state, job.spec) or _gate(state, job, None)
+    return None
 
 
-def _gate(state: State, job: Job, shares: tuple[Share, ...] | None) -> Reason | None:
+def _offer(state: State, job: Job, ranked: list[tuple[int, Partition]]) -> Reason:
+    """To the scheduler, in each partition that would take it."""
+    obstacles = []
+    for points, partition in ranked:
+        if reason := obstacle(state, job, partition) or _gate(state, job, partition, None):
+            obstacles.append(reason)
+        else:
+            state.scheduler.add(candidate(state, job, partition, points))
+    if len(obstacles) < len(ranked):
+        return Reason.PRIORITY
+    return obstacles[0] if obstacles else Reason.PARTITION_CONFIG
+
+
+def obstacle(state: State, job: Job, partition: Partition) -> Reason | None:
+    """What no other job's end can lift."""
+    return limits.obstacle(state, job, partition) or fit.obstacle(
+        state, job.spec, limits.as_seen(state, job, partition)
+    )
+
+
+def candidate(state: State, job: Job, partition: Partition, points: int) -> Candidate:
+    spec, most = job.spec, limits.as_seen(state, job, partition).max_nodes
+    asked = network.without_lapsed_switches(state, job, spec.resources)
+    if most:
+        asked = replace(asked, max_nodes=min(most, asked.max_nodes or asked.min_nodes or most))
+    order = (
+        -partition.priority_tier,
+        -pecking_order.reach(state, spec.qos),
+        -points,
+        job.family,
+        job.array_tasks[0][0] if job.array_tasks else 0,
+    )
+    return Candidate(
+        job.id, order, partition.name, asked, spec.time_limit or 0, spec.reservation, job.eligible
+    )
+
+
+def _gate(state: State, job: Job, partition: Partition, shares: tuple[Share, ...] | None) -> Reason | None:
     """What another job's start can close at any moment, so that it is checked again at this one's."""
     family = state.families[job.family]
     if job.throttle and family.running >= job.throttle:
         family.throttled[job.id] = None
         return Reason.ARRAY_LIMIT
-    return limits.gate(state, job, state.partitions[job.spec.partition], shares)
+    return limits.gate(state, job, partition, shares)
 
 
-def _start(state: State, job: Job, shares: tuple[Share, ...]) -> None:
-    if reason := _gate(state, job, shares):
+def _admits(state: State, candidate: Candidate, shares: tuple[Share, ...] | None = None) -> bool:
+    job = state.queue[candidate.job]
+    if reason := _gate(state, job, state.partitions[candidate.partition], shares):
+        state.scheduler.remove(job.id, candidate.partition)
         _show(state, job, reason)
-        state.scheduler.remove(job.id)
-    elif not state.switch.can_start(job):
+    return not reason
+
+
+def start(state: State, candidate: Candidate, shares: tuple[Share, ...]) -> bool:
+    """False if a limit or the switch is in the way. The candidate is then withdrawn until that changes."""
+    job = state.queue[candidate.job]
+    if not _admits(state, candidate, shares):
+        return False
+    if not state.switch.can_start(job):
         _show(state, job, Reason.RESOURCES)
         state.awaiting_switch.add(job.id)
         state.scheduler.remove(job.id)
-    else:
-        task = state.split(job, indexes.single(job.array_tasks[0][0])) if job.array_tasks else job
-        state.scheduler.remove(task.id)
-        lifecycle.start(state, task, shares)
-        if task is not job and job.throttle:
-            state.to_review[job.id] = None
+        return False
+    task = state.split(job, indexes.single(job.array_tasks[0][0])) if job.array_tasks else job
+    state.scheduler.remove(task.id)
+    state.to_review.pop(task.id, None)
+    if task.spec.partition != candidate.partition:
+        task.spec = replace(task.spec, partition=candidate.partition)
+    task.expected_start, task.expected_nodes = 0, ""
+    lifecycle.start(state, task, shares)
+    if task is not job and job.throttle:
+        state.to_review[job.id] = None
+    return True
 
 
 def _show(state: State, job: Job, reason: Reason) -> None:
@@ -108,11 +203,5 @@ def _show(state: State, job: Job, reason: Reason) -> None:
 
 
 def _explain(state: State) -> None:
-    reasons = state.scheduler.reasons()
-    for id in state.explained.keys() - reasons.keys():
-        job = state.queue.get(id)
-        if job and job.reason is state.explained[id] and id not in state.awaiting_switch:
-            _show(state, job, Reason.PRIORITY)
-    for id, reason in reasons.items():
+    for id, reason in state.scheduler.reasons().items():
         _show(state, state.queue[id], reason)
-    state.explained = reasons

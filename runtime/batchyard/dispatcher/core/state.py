@@ -1,9 +1,10 @@
 """All that the dispatcher knows, and the few operations that keep its indexes true."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from copy import copy
 
+from batchyard.dispatcher.core.cycles import Cycles
 from batchyard.dispatcher.core.events import Asked, Instruction, Send
 from batchyard.dispatcher.core.family import Family
 from batchyard.dispatcher.core.ledger.book import Ledger
@@ -14,7 +15,7 @@ from batchyard.dispatcher.core.timers import Timers
 from batchyard.model import indexes
 from batchyard.model.accounts import Directory
 from batchyard.model.indexes import Indexes
-from batchyard.model.job import Job, JobState, Reason
+from batchyard.model.job import Job, JobState
 from batchyard.model.manifest import BatchCluster, Partition
 from batchyard.model.node import Address, Node, Power
 from batchyard.model.resources import Resources, Share
@@ -137,8 +138,11 @@ class State:
         self.to_review: dict[int, None] = {}
         self.woken: set[int] = set()
         self.may_schedule = False
-        self.explained: Mapping[int, Reason] = {}
-        """The scheduler's last reasons."""
+        self.background: dict[str, Iterator[None]] = {}
+        """Long work, which is done a step at a time between requests."""
+        self.look_again = False
+        """Something has changed since the present backfill pass began."""
+        self.cycles = Cycles()
         self.witnesses_outdated = True
 
     def review(self, id: int) -> None:
@@ -163,6 +167,10 @@ class State:
 
     def wake(self, job: Job) -> None:
         self.woken.update((job.id, job.family))
+
+    def partitions_of(self, job: Job) -> list[Partition]:
+        """Those that it may yet run in."""
+        return [self.partitions[name] for name in job.partitions if name in self.partitions]
 
     def new_job_id(self) -> int:
         self.next_job_id += 1

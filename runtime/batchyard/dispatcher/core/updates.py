@@ -82,6 +82,8 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
 
     if spec.time_limit != job.spec.time_limit:
         job.notices = ()
+        state.pool.version += 1
+        state.may_schedule = True
     state.to_review.update(dict.fromkeys(sorted(state.dependents.pop((job.owner.uid, job.spec.name), ()))))
     state.leave(job)
     job.spec = replace(spec, requeue=job.batch and spec.requeue)

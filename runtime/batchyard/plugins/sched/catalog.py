@@ -37,6 +37,8 @@ class Catalog:
         """The nodes of each weight, lightest first."""
         self.shapes: dict[Resources, Any] = {}
         """Placement's notes on the requests that it has seen."""
+        self.columns: Any = None
+        """The planner's view of the same, once it has run."""
 
     def having(self, feature: str) -> int:
         return self.features.get(feature, 0)

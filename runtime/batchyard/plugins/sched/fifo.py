@@ -1,122 +1,189 @@
 """First come, first served.
 
 A job that must wait keeps later ones off every node that it could use, and off no other. A job that the
-usable nodes could not run even if they were empty keeps nobody waiting.
+usable nodes could not run even if they were empty is set aside, and keeps nobody waiting.
 """
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
 
 from batchyard.model.job import Reason
 from batchyard.model.limits import MAX_HOSTS
-from batchyard.model.resources import Resources, Share, node_range
-from batchyard.plugins.sched.interface import Candidate
-from batchyard.plugins.sched.placement import place, room
+from batchyard.model.resources import Resources, node_range
+from batchyard.plugins.sched.interface import Candidate, Options, Outlook, Start
+from batchyard.plugins.sched.placement import eligible, place
 from batchyard.plugins.sched.pool import Pool
+from batchyard.plugins.sched.present import place_now
+from batchyard.plugins.sched.settings import Settings, read_settings
+from batchyard.plugins.sched.waitlist import Key, Place, Waitlist, merged
 
 _MAX_PASSED = 500
 """How many waiting jobs one pass looks past."""
 _MAX_CLAIMS = 4096
+_MAX_FORECASTS = 1000
 
-_Entry = tuple[tuple[int, ...], int, Candidate]
-_Shape = tuple[str, Resources]
+
+class Lane(NamedTuple):
+    partition: str
+    reservation: str
+    deferred: bool = False
+    """Its jobs must wait for a reservation to pass."""
+    stalled: Resources | None = None
+    """Its jobs all ask for this, and must wait for nodes to return."""
 
 
 class Fifo:
-    def __init__(self) -> None:
-        self._entries: dict[int, _Entry] = {}
-        self._queues: dict[str, list[_Entry]] = {}
-        self._added = 0
-        self._removed = 0
-        self._stalled: dict[_Shape, list[_Entry]] = {}
+    overtakes = False
+    settings_type: type[Settings] = Settings
+
+    def __init__(self, options: Options) -> None:
+        self.settings = read_settings(options, self.settings_type)
+        self._waitlist = Waitlist()
+        self._lanes: dict[tuple[str, str], Lane] = {}
+        """Those in which jobs begin."""
+        self._first_in_line: set[int] = set()
         self._reasons: dict[int, Reason] = {}
-        self._claims: dict[_Shape, int] = {}
-        self._seen: tuple[Pool, int] | None = None
+        self._claims: dict[tuple[int, Resources], int] = {}
+        self._seen: tuple[Pool | None, int, object] = None, 0, None
+
+    def key(self, candidate: Candidate) -> Key:
+        return candidate.order
 
     def add(self, candidate: Candidate) -> None:
-        self.remove(candidate.job)
-        self._added += 1
-        self._entries[candidate.job] = entry = (candidate.order, self._added, candidate)
-        self._push(entry)
+        self.remove(candidate.job, candidate.partition)
+        name = candidate.partition, candidate.reservation
+        lane = self._lanes.get(name) or self._lanes.setdefault(name, Lane(*name))
+        self._waitlist.add(candidate, self.key(candidate), lane)
 
-    def remove(self, job: int) -> None:
-        if self._entries.pop(job, None):
-            self._removed += 1
+    def remove(self, job: int, partition: str | None = None) -> None:
+        self._waitlist.remove(job, partition)
+        self._first_in_line.discard(job)
+        self._reasons.pop(job, None)
 
     def reasons(self) -> Mapping[int, Reason]:
-        return self._reasons
+        changed, self._reasons = self._reasons, {}
+        return changed
 
-    def starts(self, pool: Pool, now: float) -> Iterator[tuple[int, tuple[Share, ...]]]:
+    def waiting(self, pool: Pool) -> Iterator[Candidate]:
+        return (place[2].candidate for place in merged(map(self._waitlist.walk, self._lanes.values())))
+
+    def starts(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:
         self._catch_up(pool)
-        self._reasons = {}
-        queues = dict(self._queues)
-        passed: list[_Entry] = []
-        waiting: set[_Shape] = set()
-        kept = 0
-        while len(passed) < _MAX_PASSED and (entry := self._first(queues)):
-            candidate = entry[2]
-            shape = (candidate.partition, candidate.resources)
-            nodes = pool.partitions.get(candidate.partition, 0) & pool.usable & pool.with_free_cpu & ~kept
-            if nodes and shape not in waiting and (shares := place(pool, nodes, candidate.resources)):
-                yield candidate.job, shares
-                continue
-            heapq.heappop(queues[candidate.partition])
-            claim = self._claim(pool, shape)
-            if not claim:
-                self._stalled.setdefault(shape, []).append(entry)
-                continue
-            if claim & ~kept:
-                self._reasons[candidate.job] = Reason.RESOURCES
-            passed.append(entry)
-            waiting.add(shape)
-            kept |= claim
-            if not nodes & ~kept:
-                del queues[candidate.partition]
-        for entry in passed:
-            self._push(entry)
-        for (_, asked), entries in self._stalled.items():
-            reason = Reason.NODES_UNAVAILABLE if asked.required_nodes else Reason.RESOURCES
-            self._reasons.update(
-                (entry[2].job, reason) for entry in entries[:_MAX_PASSED] if self._live(entry)
-            )
+        now, kept, passed, first_in_line = outlook.now(), 0, 0, set()
+        blocked: set[tuple[int, Resources]] = set()
 
-    def _live(self, entry: _Entry) -> bool:
-        return self._entries.get(entry[2].job) is entry
+        def while_open(lane: Lane) -> Iterator[Place]:
+            nodes = pool.nodes_of(lane.partition, lane.reservation) & pool.usable
+            for each in self._waitlist.walk(lane):
+                yield each
+                if nodes and not nodes & ~kept:
+                    return
 
-    def _push(self, entry: _Entry) -> None:
-        heapq.heappush(self._queues.setdefault(entry[2].partition, []), entry)
-
-    def _first(self, queues: dict[str, list[_Entry]]) -> _Entry | None:
-        for queue in queues.values():
-            while queue and not self._live(queue[0]):
-                heapq.heappop(queue)
-        return min((queue[0] for queue in queues.values() if queue), default=None)
-
-    def _claim(self, pool: Pool, shape: _Shape) -> int:
-        """The nodes that such a job waits for; none if it cannot run until more become usable."""
-        if shape not in self._claims:
-            partition, asked = shape
-            nodes = pool.partitions.get(partition, 0) & pool.usable & ~pool.mask(asked.excluded_nodes)
-            required = pool.mask(asked.required_nodes)
-            shares = place(pool, nodes, asked, empty=True)
-            if not shares:
-                self._claims[shape] = 0
-            elif len(asked.required_nodes) >= min(len(shares), node_range(asked, MAX_HOSTS)[2]):
-                self._claims[shape] = required
+        for each in merged(while_open(lane) for lane in self._lanes.values() if lane in self._waitlist.lanes):
+            entry = each[2]
+            candidate, asked = entry.candidate, entry.candidate.resources
+            nodes = pool.open_to(candidate, now)
+            while entry.lane and (nodes, asked) not in blocked:
+                if not (shares := place_now(pool, nodes & ~kept, asked)):
+                    break
+                yield Start(candidate, shares)
+            if not entry.lane or not outlook.admits(candidate):
+                yield None
+            elif claim := self._claim(pool, nodes, candidate):
+                if claim & ~kept:
+                    first_in_line.add(candidate.job)
+                blocked.add((nodes, asked))
+                kept, passed = kept | claim, passed + 1
+                if passed == _MAX_PASSED:
+                    break
             else:
-                self._claims[shape] = sum(s.bit for s in pool.each(nodes, empty=True) if room(s, asked))
-        return self._claims[shape]
+                self._set_aside(pool, each)
+                yield None
+        first_in_line = {job for job in first_in_line if self._waitlist.entries(job)}
+        self._reasons |= dict.fromkeys(self._first_in_line - first_in_line, Reason.PRIORITY)
+        self._reasons |= dict.fromkeys(first_in_line, Reason.RESOURCES)
+        self._first_in_line = first_in_line
+
+    def look_ahead(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None] | None:
+        return None
+
+    def forecast(
+        self, pool: Pool, outlook: Outlook, newcomers: Iterable[Candidate]
+    ) -> Iterator[tuple[Start, float] | None]:
+        from batchyard.plugins.sched import forecast  # NumPy is slow to load, and many clusters never plan
+
+        arriving = sorted((self.key(each), each.partition, each) for each in newcomers)
+        for lanes in self._rivals(pool):
+            here = {lane[:2] for lane in lanes}
+            queued = ((p[0], "", p[2].candidate) for p in self._front(lanes, _MAX_FORECASTS))
+            coming = [each for each in arriving if (each[1], each[2].reservation) in here]
+            line = [each[2] for each in heapq.merge(queued, coming, key=lambda each: each[0])]
+            yield from forecast.expected(pool, outlook, line, overtaking=self.overtakes)
+            arriving = [each for each in arriving if each not in coming]
+        for _, _, candidate in arriving:
+            yield from forecast.expected(pool, outlook, [candidate], overtaking=self.overtakes)
+
+    def _rivals(self, pool: Pool) -> list[list[Lane]]:
+        """Groups of lanes, such that no two groups want the same node."""
+        groups: list[tuple[str, int, list[Lane]]] = []
+        for lane in self._lanes.values():
+            nodes, lanes = pool.nodes_of(lane.partition, lane.reservation), [lane]
+            for group in [group for group in groups if group[0] == lane.reservation and group[1] & nodes]:
+                groups.remove(group)
+                nodes, lanes = nodes | group[1], group[2] + lanes
+            groups.append((lane.reservation, nodes, lanes))
+        return [lanes for _, _, lanes in groups]
+
+    def _front(self, lanes: list[Lane], depth: int) -> list[Place]:
+        """Deferred jobs are counted apart, so that before maintenance the short ones are still reached."""
+        ready = islice(merged(map(self._waitlist.walk, lanes)), depth)
+        deferred = [
+            Lane(*lane[:2], True) for lane in lanes if (*lane[:2], True, None) in self._waitlist.lanes
+        ]
+        if not deferred:
+            return list(ready)
+        return sorted([*ready, *islice(merged(map(self._waitlist.walk, deferred)), depth)])
+
+    def _claim(self, pool: Pool, nodes: int, candidate: Candidate) -> int:
+        """Those of these nodes that the job waits for; none if they could not run it."""
+        asked = candidate.resources
+        suitable = eligible(pool, asked) & pool.partitions.get(candidate.partition, 0)
+        if not suitable & ~nodes and not asked.switches:
+            return suitable  # it would be no candidate if its whole partition could not run it
+        nodes &= suitable
+        if nodes.bit_count() < node_range(asked, MAX_HOSTS)[0]:
+            return 0
+        if (nodes, asked) not in self._claims:
+            if len(self._claims) > _MAX_CLAIMS:
+                self._claims.clear()
+            self._claims[nodes, asked] = nodes if place(pool, nodes, asked, empty=True) else 0
+        return self._claims[nodes, asked]
+
+    def _set_aside(self, pool: Pool, each: Place) -> None:
+        candidate = each[2].candidate
+        name, asked = (candidate.partition, candidate.reservation), candidate.resources
+        deferred = bool(pool.windows and self._claim(pool, pool.nodes_of(*name) & pool.usable, candidate))
+        self._waitlist.move(each, Lane(*name, True) if deferred else Lane(*name, False, asked))
+        self._first_in_line.discard(candidate.job)
+        if all(entry.lane not in self._lanes.values() for entry in self._waitlist.entries(candidate.job)):
+            named = deferred or asked.required_nodes
+            self._reasons[candidate.job] = Reason.NODES_UNAVAILABLE if named else Reason.RESOURCES
 
     def _catch_up(self, pool: Pool) -> None:
-        if self._seen != (pool, pool.usable) or len(self._claims) > _MAX_CLAIMS + len(self._stalled):
-            self._seen = (pool, pool.usable)
+        """Gives the jobs that were set aside another chance, once what kept them has changed."""
+        seen_pool, usable, windows = self._seen
+        self._seen = pool, pool.usable, pool.windows
+        anew = seen_pool is not pool or windows is not pool.windows
+        if not anew and not pool.usable & ~usable:
+            return
+        if seen_pool is not pool:
             self._claims.clear()
-            for shape in [shape for shape in self._stalled if self._claim(pool, shape)]:
-                for entry in self._stalled.pop(shape):
-                    self._push(entry)
-        if self._removed > len(self._entries) + _MAX_PASSED:
-            # Removal leaves an entry in its heap, where a waiting job could keep it for ever.
-            self._removed = 0
-            self._queues, self._stalled = {}, {}
-            for entry in self._entries.values():
-                self._push(entry)
+        for lane, places in list(self._waitlist.lanes.items()):
+            assert isinstance(lane, Lane)
+            nodes = pool.nodes_of(lane.partition, lane.reservation) & pool.usable
+            if lane.deferred or (lane.stalled and self._claim(pool, nodes, places[0][2].candidate)):
+                home = self._lanes.setdefault(lane[:2], Lane(*lane[:2]))
+                jobs = (place[2].candidate.job for place in self._waitlist.empty_into(lane, home))
+                self._reasons |= dict.fromkeys(jobs, Reason.PRIORITY)

@@ -1,0 +1,25 @@
+"""What sdiag reports."""
+
+import msgspec
+
+
+class Passes(msgspec.Struct):
+    """Of one kind of scheduling pass."""
+
+    total: int = 0
+    last_began: float = 0.0
+    last_depth: int = 0
+    depths: int = 0
+    last_queue: int = 0
+    queues: int = 0
+    last_seconds: float = 0.0
+    most_seconds: float = 0.0
+    seconds: float = 0.0
+
+    def count(self, began: float, depth: int, queue: int, seconds: float) -> None:
+        self.total += 1
+        self.last_began, self.last_depth, self.last_queue = began, depth, queue
+        self.depths += depth
+        self.queues += queue
+        self.last_seconds, self.most_seconds = seconds, max(seconds, self.most_seconds)
+        self.seconds += seconds

@@ -1,0 +1,159 @@
+"""First come, first served, except that a later job starts early where that delays no earlier one.
+
+A pass books a future start for each job that it overtakes. It plans only when some job could use what is
+free now, and no further than the last such job.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta
+
+from batchyard.model.resources import Resources
+from batchyard.plugins.sched.fifo import Fifo
+from batchyard.plugins.sched.interface import MAX_BOOKED_TASKS, Candidate, Options, Outlook, Start
+from batchyard.plugins.sched.placement import place
+from batchyard.plugins.sched.pool import Pool
+from batchyard.plugins.sched.present import might_fit
+from batchyard.plugins.sched.settings import Settings
+from batchyard.plugins.sched.waitlist import Entry, Key
+
+if TYPE_CHECKING:
+    from batchyard.plugins.sched.plan import Plan
+
+_MAX_DEPTH = 100_000
+_CHECKS_IN_A_STEP = 50
+
+
+class BackfillSettings(Settings, frozen=True):
+    depth: Annotated[int, Meta(ge=1, le=_MAX_DEPTH)] = 500
+    """How many waiting jobs a pass looks at, among those that want the same nodes."""
+    reservations: Annotated[int, Meta(ge=1, le=_MAX_DEPTH)] | None = None
+    """How many of them are safe from delay. By default all."""
+
+
+class _Pass:
+    """Over jobs that want the same nodes."""
+
+    def __init__(self, pool: Pool, outlook: Outlook, line: list[Entry], settings: BackfillSettings) -> None:
+        self._pool, self._outlook, self._line = pool, outlook, line
+        self._bookings_left = settings.reservations or math.inf
+        self._further_tasks_left = settings.depth
+        self._overtaken: deque[Entry] = deque()
+        self._booked: set[int] = set()
+        self._plan: Plan | None = None
+        self._too_large: set[tuple[int, Resources]] = set()
+        self.reached: Key = ()
+        self.outdated = False
+        self.started_meanwhile: list[tuple[Start, float]] = []
+
+    def run(self) -> Iterator[Start | None]:
+        for checked, entry in enumerate(self._line, 1):
+            self.reached = entry.key
+            while entry.lane and self._might_start(entry.candidate):
+                yield from self._book_overtaken(entry.candidate)
+                if self.outdated:
+                    return
+                if not (entry.lane and (start := self._start(entry.candidate))):
+                    yield None
+                    break
+                version = self._pool.version
+                yield start
+                if self._plan and self._pool.version != version:
+                    self._plan.hold(*start, self._outlook.now())
+            self._overtaken.append(entry)
+            if checked % _CHECKS_IN_A_STEP == 0:
+                yield None
+            if self.outdated:
+                return
+
+    def _might_start(self, candidate: Candidate) -> bool:
+        pool, now = self._pool, self._outlook.now()
+        shape = pool.open_to(candidate, now), candidate.resources
+        if shape in self._too_large or not might_fit(pool, *shape):
+            self._too_large.add(shape)
+            return False
+        return not self._plan or self._plan.prospect(candidate, now) is not None
+
+    def _book_overtaken(self, overtaker: Candidate) -> Iterator[None]:
+        from batchyard.plugins.sched.plan import survey  # NumPy is slow to load, and many clusters never plan
+
+        if not self._plan:
+            nodes = self._pool.usable & self._pool.wanted_by(entry.candidate for entry in self._line)
+            self.started_meanwhile.clear()
+            for self._plan in survey(self._pool, self._outlook, nodes, reserved=bool(overtaker.reservation)):
+                yield None
+        assert self._plan
+        while self._overtaken and self._bookings_left and not self.outdated:
+            entry = self._overtaken.popleft()
+            candidate = entry.candidate
+            if entry.lane and candidate.job not in self._booked and self._outlook.admits(candidate):
+                further = min(self._outlook.tasks(candidate) - 1, MAX_BOOKED_TASKS, self._further_tasks_left)
+                self._further_tasks_left -= further
+                for _ in range(1 + further):
+                    self._catch_up()
+                    if not (self._bookings_left and self._plan.book(candidate, self._outlook.now())):
+                        break
+                    self._booked.add(candidate.job)
+                    self._bookings_left -= 1
+                    yield None
+                yield None
+
+    def _catch_up(self) -> None:
+        while self._plan and self.started_meanwhile:
+            start, when = self.started_meanwhile.pop()
+            self._plan.hold(*start, when)
+
+    def _start(self, candidate: Candidate) -> Start | None:
+        pool, now = self._pool, self._outlook.now()
+        self._catch_up()
+        prospect = self._plan and self._plan.prospect(candidate, now)
+        if not prospect:
+            return None
+        nodes = prospect.nodes & pool.open_to(candidate, now) & pool.with_free_cpu
+        shares = place(pool, nodes, candidate.resources, each=prospect.now)
+        return Start(candidate, shares) if shares else None
+
+
+class Backfill(Fifo):
+    overtakes = True
+    settings_type = BackfillSettings
+    settings: BackfillSettings
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._pass: _Pass | None = None
+        self._fruitless: dict[object, tuple[object, ...]] = {}
+        """For each group of rivals, the circumstances of its last pass."""
+
+    def add(self, candidate: Candidate) -> None:
+        super().add(candidate)
+        if self._pass and self.key(candidate) < self._pass.reached:
+            self._pass.outdated = True
+
+    def starts(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:
+        for start in super().starts(pool, outlook):
+            version = pool.version
+            yield start
+            if start and self._pass and pool.version != version:
+                self._pass.started_meanwhile.append((start, outlook.now()))
+
+    def look_ahead(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None] | None:
+        worthwhile = len(self._waitlist) > 1 and pool.with_free_cpu & pool.usable
+        return self._passes(pool, outlook) if worthwhile else None
+
+    def _passes(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:
+        for lanes in self._rivals(pool):
+            line = [place[2] for place in self._front(lanes, self.settings.depth)]
+            circumstances = pool, pool.version, pool.windows, line
+            if len(line) < 2 or self._fruitless.get(lanes[0]) == circumstances:
+                continue
+            self._pass = current = _Pass(pool, outlook, line, self.settings)
+            try:
+                yield from current.run()
+            finally:
+                self._pass = None
+            if not current.outdated:
+                self._fruitless[lanes[0]] = circumstances

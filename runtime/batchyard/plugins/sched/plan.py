@@ -1,0 +1,205 @@
+"""Books future starts on a timeline. The timeline finds likely times, and placement has the last word."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from batchyard.model.limits import MAX_HOSTS
+from batchyard.model.resources import Resources, Share, node_range
+from batchyard.plugins.sched.interface import Candidate, Outlook
+from batchyard.plugins.sched.placement import eligible, needs, place
+from batchyard.plugins.sched.pool import Pool
+from batchyard.plugins.sched.prospect import CPU, VACANCY, Columns, Prospect, flags_of
+from batchyard.plugins.sched.timeline import FOREVER, Flags, Numbers, Openings, Timeline
+
+UNLIMITED_SECONDS = 365 * 86400
+"""How long a job with no time limit is taken to run."""
+_NODES_IN_A_STEP = 256
+_CELLS_IN_A_SWEEP = 200_000
+_FEWEST_LEVELS = 4
+_CAREFUL_TRIES = 4
+
+
+class _Demand(NamedTuple):
+    """What a request needs at the least, by the timeline's columns."""
+
+    nodes: int
+    allowed: Flags
+    fewest: int
+    on_each: list[tuple[int, int]]
+    unit: list[tuple[int, int]]
+    units: int
+    """Tasks or GPUs that the nodes must have between them, where `fewest` and `on_each` leave that open."""
+    largest: int
+    """The most units on a node."""
+
+
+class Booking(NamedTuple):
+    shares: tuple[Share, ...]
+    start: int
+
+
+def _seconds(candidate: Candidate) -> int:
+    return min(60 * candidate.time_limit, 10 * UNLIMITED_SECONDS) or UNLIMITED_SECONDS
+
+
+def survey(pool: Pool, outlook: Outlook, nodes: int, *, reserved: bool) -> Iterator["Plan | None"]:
+    """Ends with a plan of these nodes. With `reserved`, for the jobs of a reservation."""
+    origin, columns = int(outlook.now()), Columns.of(pool)
+    held: list[int] = []
+    parts, numbers = [], flags_of(nodes, len(pool.numbered)).nonzero()[0]
+    for done, number in enumerate(numbers.tolist(), 1):
+        for share, until in outlook.held(pool.numbered[number].node.name):
+            end = UNLIMITED_SECONDS if until == math.inf else max(1, math.ceil(until) - origin)
+            held += number, end, *columns.of_share(share)
+        if done % _NODES_IN_A_STEP == 0:
+            parts.append(np.array(held, np.int64))
+            held = []
+            yield None
+    holdings = np.concatenate((*parts, np.array(held, np.int64))).reshape(-1, 2 + columns.count).T
+    plan = Plan(pool, nodes, origin, Timeline(numbers, columns.whole[:, numbers], holdings))
+    for window in () if reserved else pool.windows.values():
+        plan.close(window.nodes, window.start, window.end)
+    yield plan
+
+
+class Plan:
+    def __init__(self, pool: Pool, nodes: int, origin: int, timeline: Timeline) -> None:
+        self._pool, self._nodes, self._origin, self._timeline = pool, nodes, origin, timeline
+        self._columns = Columns.of(pool)
+
+    def close(self, nodes: int, start: float, end: float) -> None:
+        numbers = flags_of(nodes & self._nodes, len(self._pool.numbered)).nonzero()[0]
+        first, last = max(0, int(start) - self._origin), int(min(end - self._origin, FOREVER))
+        if len(numbers) and first < last:
+            self._timeline.take(numbers, self._columns.whole[:, numbers], first, last)
+
+    def hold(self, candidate: Candidate, shares: Iterable[Share], start: float) -> None:
+        slots, begin = self._pool.slots, max(0, int(start) - self._origin)
+        taken = sorted(
+            (slot.bit.bit_length() - 1, *self._columns.of_share(share))
+            for share in shares
+            if (slot := slots[share.node]).bit & self._nodes
+        )
+        if taken:
+            table = np.array(taken, np.int64).T
+            self._timeline.take(table[0], table[1:], begin, begin + _seconds(candidate))
+
+    def book(self, candidate: Candidate, not_before: float) -> Booking | None:
+        """Holds the earliest place that delays nothing booked before, if there is one."""
+        demand, length = self._demand(candidate), _seconds(candidate)
+        openings, times = self._times(demand, max(0, int(not_before) - self._origin), length)
+        index = tries = 0
+        while index < len(times):
+            begin = int(times[index])
+            here = openings.where((openings.begins <= begin) & (openings.ends >= begin + length))
+            # Nodes that come free last are taken first, which leaves the idle ones to others.
+            nodes = here.nodes[(-here.begins).argsort(kind="stable")]
+            prospect = Prospect(self._pool, nodes, self._timeline.least(nodes, begin, begin + length))
+            if shares := place(self._pool, prospect.nodes, candidate.resources, each=prospect.later):
+                self.hold(candidate, shares, self._origin + begin)
+                return Booking(shares, self._origin + begin)
+            # What the columns cannot express, such as --contiguous, may fail at thousands of times.
+            tries += 1
+            stride = 1 << max(0, tries - _CAREFUL_TRIES)
+            index = index + 1 if index == len(times) - 1 else min(index + stride, len(times) - 1)
+        return None
+
+    def prospect(self, candidate: Candidate, now: float) -> Prospect | None:
+        """Where it might run from now on, beside all that is booked; None if that is surely too little."""
+        demand, begin = self._demand(candidate), max(0, int(now) - self._origin)
+        end = begin + _seconds(candidate) if candidate.time_limit else FOREVER
+        here = self._timeline.openings(self._enough(demand))
+        here = here.where((here.begins <= begin) & (here.ends >= end) & demand.allowed[here.nodes])
+        if len(here.nodes) < demand.fewest:
+            return None
+        free = self._timeline.least(here.nodes, begin, end)
+        if demand.units and _rooms(free, demand).sum() < demand.units:
+            return None
+        # Booked nodes are filled first, which leaves the others to longer jobs.
+        roomiest = -free[CPU] if demand.units else here.nodes
+        order = np.lexsort((roomiest, here.ends, self._columns.weights[here.nodes]))
+        return Prospect(self._pool, here.nodes[order], free[:, order])
+
+    def _demand(self, candidate: Candidate) -> _Demand:
+        pool, asked = self._pool, candidate.resources
+        nodes = (
+            self._nodes & pool.nodes_of(candidate.partition, candidate.reservation) & eligible(pool, asked)
+        )
+        demands: dict[tuple[int, Resources], _Demand] = self._columns.notes
+        if (nodes, asked) not in demands:
+            if len(demands) > 2000:
+                demands.clear()
+            demands[nodes, asked] = _work_out(self._columns, nodes, asked)
+        return demands[nodes, asked]
+
+    def _enough(self, demand: _Demand) -> Flags:
+        free, (first, *others) = self._timeline.free, demand.on_each
+        enough: Flags = free[first[0]] >= first[1]
+        for column, amount in others:
+            enough &= free[column] >= amount
+        return enough
+
+    def _times(self, demand: _Demand, not_before: int, length: int) -> tuple[Openings, Numbers]:
+        """The openings that are long enough, and the times at which enough of them lie open."""
+        enough, levels = self._enough(demand), None
+        if demand.units:
+            rooms = _rooms(self._timeline.free, demand) * enough
+            levels = np.bincount(rooms)[1:].nonzero()[0] + 1
+            if len(levels) > (most := max(_FEWEST_LEVELS, _CELLS_IN_A_SWEEP // len(rooms))):
+                levels = levels[np.linspace(0, len(levels) - 1, most).astype(np.int64)]
+            enough = rooms >= levels[:, None]
+        found = self._timeline.openings(enough)
+        found = found.where(
+            (np.maximum(found.begins, not_before) + length <= found.ends) & demand.allowed[found.nodes]
+        )
+        lowest = found if levels is None else found.where(found.levels == 0)
+        firsts, lasts = np.maximum(lowest.begins, not_before), lowest.ends - length
+        firsts.sort()
+        lasts.sort()
+        times = firsts if levels is None else np.sort(np.maximum(found.begins, not_before))
+        keep = firsts.searchsorted(times, "right") - lasts.searchsorted(times) >= demand.fewest
+        keep[1:] &= times[1:] != times[:-1]
+        times = times[keep]
+        if levels is not None:
+            # A node with room for five counts once in each level up to five.
+            worth = np.diff(levels, prepend=0)[found.levels]
+            opened = _sum_up_to(found.begins, worth, times + 1)
+            times = times[opened - _sum_up_to(found.ends - length, worth, times) >= demand.units]
+        return lowest, times
+
+
+def _sum_up_to(moments: Numbers, worth: Numbers, times: Numbers) -> Numbers:
+    """For each time, the worth of the moments before it."""
+    order = moments.argsort()
+    totals: Numbers = np.concatenate(((0,), worth[order].cumsum()))
+    return totals[moments[order].searchsorted(times)]
+
+
+def _rooms(free: Numbers, demand: _Demand) -> Numbers:
+    rooms = np.full(free.shape[1], demand.largest)
+    for column, amount in demand.unit:
+        np.minimum(rooms, free[column] // amount, out=rooms)
+    return rooms
+
+
+def _work_out(columns: Columns, nodes: int, asked: Resources) -> _Demand:
+    least, (fewest, _, most) = needs(asked), node_range(asked, MAX_HOSTS)
+    allowed = flags_of(nodes, columns.whole.shape[1])
+    on_each = {columns.index[key]: amount for key, amount in least.node.items() if key in columns.index}
+    unit = [(columns.index[key], amount) for key, amount in least.unit.items() if key in columns.index]
+    if least.whole:
+        on_each[VACANCY] = 0
+    demand = _Demand(nodes, allowed, fewest, [], unit, 0, least.units)
+    if least.units and nodes:
+        largest = max(1, int(_rooms(columns.whole[:, allowed], demand).max()))
+        # What the other nodes could not take, even if they were empty, falls to each.
+        smallest = max(1, least.units - (min(most, nodes.bit_count()) - 1) * largest)
+        fewest = max(fewest, -(-least.units // largest))
+        for column, amount in unit:
+            on_each[column] = max(on_each.get(column, 0), smallest * amount)
+        open_units = least.units if fewest * smallest < least.units else 0
+        demand = demand._replace(fewest=fewest, units=open_units, largest=largest)
+    return demand._replace(on_each=list(on_each.items()))
