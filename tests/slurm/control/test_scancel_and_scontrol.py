@@ -84,7 +84,7 @@ def test_wait_job_fails_for_a_job_that_has_ended(cluster):
     ("words", "cause"),
     [
         ("suspend 1", "suspend is not supported"),
-        ("show topo", "show topology is not supported"),
+        ("show fed", "show federations is not supported"),
         ("update PartitionName=main State=DOWN", "edit the manifest"),
         ("update NodeName=n1 State=DRAIN", "You must specify a reason"),
         ("update NodeName=n9 State=RESUME", "Invalid node name specified"),

@@ -29,11 +29,11 @@ def refusal(cluster, *arguments, **options):
         ("--partition=", "--partition is empty"),
         ("hetjob", "heterogeneous jobs are not supported"),
         ("-p main,gpu", "--partition=main,gpu is not supported"),
-        ("--gres gpu:Tesla-V100:1", "GPUs have no types"),
-        ("--gpus-per-node=a100:1", "GPUs have no types"),
-        ('--constraint="scratch"', "--constraint is not supported"),
+        ("--gres gpu:Tesla-V100:1", "the cluster has no GPUs"),
+        ("--gpus=a100:1,v100:1", "GPUs of several types"),
+        ('--constraint="scratch"', "no node has the feature 'scratch'"),
         ("--res X", "--reservation is not supported"),
-        ("--threads-per-core=2", "one thread per core"),
+        ("--threads-per-core=2", "a core with one thread"),
         ("-d afterok:1,afterok:2?afterok:3", "not both"),
         ("--array=1-3%x", "invalid array throttle"),
         ("--cpus-per-gpu=2", "needs --gpus"),
@@ -63,7 +63,7 @@ def test_a_badly_saved_or_oversized_script_is_refused_with_its_cause(cluster, te
 
 
 def test_a_refused_option_names_the_variable_that_set_it(cluster):
-    assert "(set by SBATCH_CONSTRAINT)" in refusal(cluster, "--wrap=true", env={"SBATCH_CONSTRAINT": "x"})
+    assert "(set by SBATCH_NETWORK)" in refusal(cluster, "--wrap=true", env={"SBATCH_NETWORK": "x"})
 
 
 def test_a_bad_option_is_reported_without_waiting_for_the_script(cluster):
