@@ -8,6 +8,7 @@ NORMAL = "normal"
 """The QOS that every cluster has, and that jobs get unless an association names another."""
 WALL = "wall"
 """Counted like a TRES, of which each job holds one."""
+MAX_AMOUNT = 2**62
 
 Tres = dict[str, int]
 """Amounts by name: `cpu`, `mem` in MiB, `node`, `billing`, `gres/NAME` and `gres/NAME:TYPE`."""

@@ -15,10 +15,9 @@ from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.limit_reasons import OF_ASSOCIATIONS
 from batchyard.model.lineage import amended, effective, lineage
 from batchyard.model.policy import tres_name
-from batchyard.model.qos import CLEAR, NORMAL, LimitChanges, Limits, Qos, QosFlag, QosSettings
+from batchyard.model.qos import CLEAR, MAX_AMOUNT, NORMAL, LimitChanges, Limits, Qos, QosFlag, QosSettings
 
 _NAME = re.compile(r"[^\s,|*\x00-\x1f\x7f][^\s,|\x00-\x1f\x7f]{0,254}")
-_MAX_AMOUNT = 2**62
 _MAX_USAGE_FACTOR = 1e6
 _ROWS_SHOWN = 20
 
@@ -57,7 +56,7 @@ def _check_limits(limits: Limits, *, of_qos: bool) -> None:
             raise refusal(f"Only a QOS has the limit {name}.")
         for tres, most in value.items() if isinstance(value, dict) else ():
             try:
-                if tres != tres_name(tres) or not 0 <= most <= _MAX_AMOUNT:
+                if tres != tres_name(tres) or not 0 <= most <= MAX_AMOUNT:
                     raise ValueError(f"{tres}={most} is not a limit")
             except ValueError as error:
                 raise refusal(f"{error}.") from None

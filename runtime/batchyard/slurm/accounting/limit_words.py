@@ -8,7 +8,7 @@ from math import ceil
 from typing import TypeVar
 
 from batchyard.model.policy import MIB_IN, tres_name
-from batchyard.model.qos import CLEAR, LimitChanges, Limits
+from batchyard.model.qos import CLEAR, MAX_AMOUNT, LimitChanges, Limits
 from batchyard.model.units import parse_minutes
 from batchyard.slurm.accounting.layout import Column
 from batchyard.slurm.accounting.terms import Terms, number
@@ -136,7 +136,10 @@ def _amount(tres: str, text: str) -> int:
         raise ValueError(f"{tres} needs a number, or -1 for no limit")
     unit = match[2].upper()
     scale = MIB_IN.get(unit, 1) if tres == "mem" else 1024 * 1024 * MIB_IN[unit] if unit else 1
-    return ceil(Fraction(match[1]) * Fraction(scale))
+    amount = ceil(Fraction(match[1]) * Fraction(scale))
+    if amount > MAX_AMOUNT:
+        raise ValueError("it is too large")
+    return amount
 
 
 def tres_text(amounts: Mapping[str, int]) -> str:
