@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from batchyard.dispatcher.core import events
 from batchyard.model import fair_tree
 from batchyard.model.accounts import PARENT_SHARES, Association, Roster
 from batchyard.model.errors import ErrorCode, RequestError
@@ -46,10 +47,12 @@ def test_age_overtakes_a_qos(make_world):
 
 def test_a_changed_priority_alone_is_not_stored(make_world):
     world = one_cpu(make_world, age=1000)
-    _, waiting = world.submit(), world.submit()
+    *_, waiting = (world.submit() for _ in range(3))
     world.tick(600)
+    world.handle(events.Idle())
     changes, _ = world.core.flush(world.now)
-    assert (world.job(waiting).priority, changes.jobs, changes.consumption) == (100, {}, [])
+    assert (world.job(waiting).priority, changes.consumption) == (100, [])
+    assert waiting not in changes.jobs
 
 
 def test_size_tres_and_association_count(make_world):

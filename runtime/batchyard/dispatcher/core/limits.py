@@ -120,6 +120,8 @@ def gate(state: State, job: Job, partition: Partition, shares: tuple[Share, ...]
     bucket = _bucket(state, job, partition.name)
     shut = _shut(state, job, bucket, shares) if bucket.rules else None
     if shut is None:
+        if job.id in state.ledger.lines.of_job:
+            state.ledger.lines.passed(job.id, state.ledger.line_key(job, partition.name))
         return None
     state.ledger.note(job)
     place = (-job.priority, job.family, job.id)

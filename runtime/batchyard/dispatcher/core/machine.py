@@ -139,7 +139,7 @@ class Core:
                 scheduling.tick(state)
                 deadlines.tick(state)
                 limits.tick(state)
-                priority.tick(state, event.elapsed)
+                priority.tick(state)
                 liveness.tick(state)
                 images.tick(state)
                 power.suspend_idle(state)

@@ -23,7 +23,6 @@ from batchyard.transport.requests import GetPriorities, GetShares, Outcome, Top
 
 _FIRST = 4_294_901_760
 _JOBS_IN_A_STEP = 500
-_STEPS_IN_A_SECOND = 5
 
 
 def of(state: State, job: Job, partition: Partition) -> int:
@@ -73,12 +72,8 @@ def _factors(state: State, job: Job, partition: Partition) -> Factors:
     )
 
 
-def _partitions(state: State, job: Job) -> list[Partition]:
-    return [state.partitions[name] for name in (job.spec.partition,) if name in state.partitions]
-
-
 def _best(state: State, job: Job) -> int:
-    return max((of(state, job, partition) for partition in _partitions(state, job)), default=job.priority)
+    return max((of(state, job, partition) for partition in state.partitions_of(job)), default=job.priority)
 
 
 def settings_changed(state: State) -> None:
@@ -103,11 +98,11 @@ def settings_changed(state: State) -> None:
         scales.due = state.now
     else:
         scales.as_of = 0
-        scales.work.pop("priorities", None)
+        state.background.pop("priorities", None)
     if affected:
-        reviews = _review(state, sorted(affected), scales.work.pop("reviews", iter(())))
+        reviews = _review(state, sorted(affected), state.background.pop("reviews", iter(())))
         next(reviews, None)
-        scales.work["reviews"] = reviews
+        state.background["reviews"] = reviews
 
 
 def _steps(ids: Iterable[int]) -> Iterator[list[int]]:
@@ -122,15 +117,11 @@ def _review(state: State, ids: list[int], earlier: Iterator[None]) -> Iterator[N
     yield from earlier
 
 
-def tick(state: State, elapsed: float) -> None:
+def tick(state: State) -> None:
     scales = state.scales
-    if scales.weights and state.now >= scales.due and "priorities" not in scales.work:
+    if scales.weights and state.now >= scales.due and "priorities" not in state.background:
         scales.due = state.now + state.manifest.spec.priority.calc_period_seconds
-        scales.work["priorities"] = _refresh(state)
-    for name, work in list(scales.work.items()):
-        steps = max(1, int(elapsed * _STEPS_IN_A_SECOND))
-        if len(list(islice(work, steps))) < steps:
-            del scales.work[name]
+        state.background["priorities"] = _refresh(state)
 
 
 def _calculate(state: State) -> None:
@@ -152,8 +143,7 @@ def _refresh(state: State) -> Iterator[None]:
             job = state.queue.get(id)
             if job and job.state is JobState.PENDING and not job.hold and _best(state, job) != job.priority:
                 state.to_review[id] = None
-        if len(step) == _JOBS_IN_A_STEP:
-            yield
+        yield
 
 
 def _rows(state: State) -> list[Association]:
@@ -193,7 +183,7 @@ def get_priorities(state: State, call: Asked, request: GetPriorities) -> Priorit
         )
         for job in replace(wanted, partitions=()).sieve()(jobs)
         if job.state is JobState.PENDING and 0 < job.eligible <= state.now
-        for partition in _partitions(state, job)
+        for partition in state.partitions_of(job)
         if not wanted.partitions or partition.name in wanted.partitions
     ]  # fmt: skip
     return Priorities(state.scales.weights, found)

@@ -292,15 +292,16 @@ class Ledger:
                 meter.read(now)
                 meter.decay = decay
                 self._unsaved.add(scope)
-        changed: set[int] = set()
+        changed = set()
         for key, bucket in self.buckets.items():
             if (terms := self._terms(key)) != bucket.terms:
                 self._count_all(bucket, -1)
                 self._attach(bucket, terms)
-                changed |= bucket.jobs
+                changed.add(key[:3])
         self.sum_accounts()
         self.next_sweep = 0.0
-        return changed
+        # A job that names several partitions is only in the first one's bucket.
+        return {id for key, bucket in self.buckets.items() if key[:3] in changed for id in bucket.jobs}
 
     def sum_accounts(self) -> None:
         rows, now = self._directory.associations_of(""), self._clock()
@@ -337,7 +338,8 @@ class Ledger:
         ]
 
     def prune(self) -> None:
-        self.buckets = {key: bucket for key, bucket in self.buckets.items() if bucket.jobs or bucket.holdings}
+        in_use = {key[:3] for key, bucket in self.buckets.items() if bucket.jobs or bucket.holdings}
+        self.buckets = {key: bucket for key, bucket in self.buckets.items() if key[:3] in in_use}
 
     def line_key(self, job: Job, partition: str) -> Hashable:
         spec = job.spec

@@ -77,6 +77,11 @@ class Lines:
             self._enlist(line)
         line.need = need
 
+    def passed(self, id: int, key: Hashable) -> None:
+        """It has found room without being called."""
+        if (line := self._lines.get(key)) and line.places.pop(id, None):
+            line.called.add(id)
+
     def leave(self, id: int) -> None:
         for line in self.of_job.pop(id, ()):
             line.places.pop(id, None)

@@ -1,6 +1,5 @@
 """What priorities are measured against, between two calculations."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from batchyard.model.fair_tree import Payer
@@ -24,5 +23,3 @@ class Scales:
     cpus: int = 1
     partitions: dict[str, Tres] = field(default_factory=dict)
     due: float = 0
-    work: dict[str, Iterator[None]] = field(default_factory=dict)
-    """Passes over the queue that are under way, in steps."""
