@@ -11,6 +11,8 @@ from batchyard.dispatcher.core import (
     hardware,
     images,
     mail,
+    partition_states,
+    reservations,
     scheduling,
     site_policy,
 )
@@ -94,7 +96,10 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
         require_administrator(state, call, "give a negative nice value")
     if not spec.workdir.startswith("/"):
         raise RequestError(ErrorCode.INVALID_REQUEST, "the working directory must be an absolute path")
-    spec = complete(state, accounts.with_defaults(state, call.caller.user, spec), batch=script is not None)
+    spec = accounts.with_defaults(state, call.caller.user, spec)
+    if spec.reservation:
+        spec = reservations.admit(state, spec, call.caller.user)
+    spec = partition_states.admit(state, complete(state, spec, batch=script is not None))
     if spec.priority and not is_administrator(state, call):
         spec = replace(spec, priority=0)  # passed over as in Slurm, since portals send one for everybody
     spec = entitlement.admit(state, call.caller, spec, timed=submission.spec.time_limit is not None)

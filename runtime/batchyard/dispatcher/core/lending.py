@@ -1,6 +1,5 @@
 """What the dispatcher remembers of suspension, preemption and turns. A restart works it all out again."""
 
-from collections import deque
 from dataclasses import dataclass, field
 
 from batchyard.model.job import Job, JobSpec
@@ -20,20 +19,9 @@ class Claim:
     """As it was when the place was chosen."""
     candidate: Candidate
     shares: tuple[Share, ...]
+    nodes: int
     leaving: dict[int, int]
-    """The attempt of each job that must end first."""
-    yielding: list[int]
-    """The jobs that are suspended as it starts."""
-
-
-@dataclass(slots=True)
-class Round:
-    """One time slice of the partitions whose jobs take turns."""
-
-    began: float = 0.0
-    due: deque[Job | str] = field(default_factory=deque)
-    """Who has yet to be offered a turn: a suspended job, or the pending ones of a partition."""
-    served: set[int] = field(default_factory=set)
+    """The attempt of each job that must end first. Any other on its CPUs is suspended as it starts."""
 
 
 @dataclass(slots=True)
@@ -52,6 +40,7 @@ class Lending:
     """In the order in which they started."""
     setbacks: dict[object, tuple[float, int]] = field(default_factory=dict)
     """For each kind of job that found no victims: when to look again, and on how many nodes."""
-    round: Round = field(default_factory=Round)
+    search_again: bool = False
+    next_slice: float = 0.0
     dated: set[str] = field(default_factory=set)
     """Nodes whose release cannot suspend or preempt."""

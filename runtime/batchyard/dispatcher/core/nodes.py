@@ -11,6 +11,7 @@ from batchyard.dispatcher.core import (
     pecking_order,
     power,
     priority,
+    reservations,
 )
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked, ReadManifest, Refer
@@ -129,6 +130,7 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
     for name in state.lending.earmarks:
         earmarks.freed(state, name)
     pecking_order.enrol_all(state)
+    reservations.publish(state)
     state.fits.clear()
     priority.settings_changed(state)
     state.to_review.update(dict.fromkeys(state.queue))

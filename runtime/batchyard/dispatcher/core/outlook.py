@@ -31,9 +31,12 @@ class Outlook:
         return self._state.now
 
     def held(self, node: str) -> Iterable[tuple[Share, float]]:
+        return [(share, until) for _, share, until in self.holders(node)]
+
+    def holders(self, node: str) -> list[tuple[Job, Share, float]]:
         state = self._state
         shares = *state.occupants.get(node, {}).items(), *state.lending.earmarks.get(node, {}).items()
-        return [(share, expected_end(state, state.jobs[id])) for id, share in shares]
+        return [(job := state.jobs[id], share, expected_end(state, job)) for id, share in shares]
 
     def tasks(self, candidate: Candidate) -> int:
         job = self._state.queue.get(candidate.job)

@@ -9,7 +9,7 @@ from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.model.job import Reason
+from batchyard.model.job import JobSpec, Reason
 from batchyard.model.manifest import Partition
 from batchyard.store.records import PartitionOverride
 from batchyard.transport.requests import Done, SetPartition
@@ -21,15 +21,14 @@ def obstacle(partition: Partition) -> Reason | None:
     return _REASONS.get(partition.state)
 
 
-def is_open(partition: Partition) -> bool:
-    """To new jobs."""
-    return partition.state in ("UP", "DOWN")
-
-
-def check_open(partition: Partition) -> None:
-    if not is_open(partition):
-        detail = f"partition {partition.name} takes no new job: its state is {partition.state}"
+def admit(state: State, spec: JobSpec) -> JobSpec:
+    """Without those of its partitions that take no new job."""
+    named = [state.partitions[name] for name in spec.partition.split(",")]
+    taking = [partition.name for partition in named if partition.state in ("UP", "DOWN")]
+    if not taking:
+        detail = f"partition {named[0].name} takes no new job: its state is {named[0].state}"
         raise RequestError(ErrorCode.PARTITION_UNAVAILABLE, detail)
+    return spec if len(taking) == len(named) else replace(spec, partition=",".join(taking))
 
 
 def apply_overrides(state: State) -> None:
@@ -56,7 +55,5 @@ def set_state(state: State, call: Asked, request: SetPartition) -> Done:
         replace(state.partitions[name], state=request.state),
     )
     if obstacle(before) is not obstacle(state.partitions[name]):
-        state.to_review.update(
-            dict.fromkeys(id for id, job in state.queue.items() if name in job.spec.partition)
-        )
+        state.to_review.update(dict.fromkeys(id for id, job in state.queue.items() if name in job.partitions))
     return Done()

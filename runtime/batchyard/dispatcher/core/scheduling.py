@@ -7,14 +7,20 @@ from itertools import islice
 from msgspec.structs import replace
 
 from batchyard.dispatcher.core import (
+    claims,
     dependencies,
     fit,
+    handover,
     lifecycle,
     limits,
     mail,
     network,
+    partition_states,
     pecking_order,
+    preemption,
     priority,
+    reservations,
+    turns,
 )
 from batchyard.dispatcher.core.outlook import Outlook
 from batchyard.dispatcher.core.state import State
@@ -37,12 +43,18 @@ def advance(state: State) -> None:
             if job and job.state is JobState.PENDING:
                 _review(state, job)
         may_schedule, state.may_schedule = state.may_schedule, False
+        if may_schedule and not state.quiescing and state.lending.earmarks:
+            handover.settle(state, start)
         if may_schedule and not state.quiescing and "starts" not in state.background:
             _take_turns(state)
 
 
 def tick(state: State) -> None:
     """A plugin's order may change with time alone."""
+    reservations.tick(state)
+    if state.lending.configured and not state.quiescing:
+        preemption.tick(state, start)
+        turns.tick(state, start)
     if state.uptime - state.cycles.last_uptime >= _LOOK_EVERY_SECONDS:
         state.may_schedule = True
 
@@ -55,6 +67,8 @@ def _take_turns(state: State) -> None:
             start(state, *chosen)
     state.cycles.main.count(state.now, steps, len(state.queue), time.perf_counter() - began)
     _explain(state)
+    if state.lending.configured:
+        preemption.consider(state, start)
     if steps == _STEPS_AT_ONCE:
         state.background["starts"] = _carry_on(state)
     elif "backfill" in state.background:
@@ -85,6 +99,8 @@ def _look_ahead(state: State, search: Iterator[Start | None]) -> Iterator[None]:
 
 
 def _review(state: State, job: Job) -> None:
+    if state.lending.claims and claims.stands(state, job):
+        return
     lifecycle.withdraw(state, job)
     spec, before = job.spec, (job.reason, job.eligible)
     if spec.deadline:
@@ -116,7 +132,7 @@ def _not_yet(state: State, job: Job) -> Reason | None:
     if job.spec.begin > state.now:
         state.timers.set(job.id, job.spec.begin)
         return Reason.BEGIN_TIME
-    return None
+    return reservations.obstacle(state, job) if job.spec.reservation else None
 
 
 def _offer(state: State, job: Job, ranked: list[tuple[int, Partition]]) -> Reason:
@@ -134,8 +150,10 @@ def _offer(state: State, job: Job, ranked: list[tuple[int, Partition]]) -> Reaso
 
 def obstacle(state: State, job: Job, partition: Partition) -> Reason | None:
     """What no other job's end can lift."""
-    return limits.obstacle(state, job, partition) or fit.obstacle(
-        state, job.spec, limits.as_seen(state, job, partition)
+    return (
+        partition_states.obstacle(partition)
+        or limits.obstacle(state, job, partition)
+        or fit.obstacle(state, job.spec, limits.as_seen(state, job, partition))
     )
 
 
@@ -145,8 +163,8 @@ def candidate(state: State, job: Job, partition: Partition, points: int) -> Cand
     if most:
         asked = replace(asked, max_nodes=min(most, asked.max_nodes or asked.min_nodes or most))
     order = (
-        -partition.priority_tier,
         -pecking_order.reach(state, spec.qos),
+        -partition.priority_tier,
         -points,
         job.family,
         job.array_tasks[0][0] if job.array_tasks else 0,

@@ -4,6 +4,7 @@ Its tasks are bound to those very CPUs, so it resumes only on them. One that wai
 earmarked, so that no newcomer takes them as they become free.
 """
 
+from collections.abc import Iterator
 from copy import copy
 
 from msgspec.structs import replace
@@ -51,16 +52,15 @@ def follow(state: State, job: Job) -> None:
             )
 
 
-def borrowers(state: State, shares: tuple[Share, ...]) -> dict[int, Job]:
-    """The jobs that hold or have claimed any of these CPUs."""
-    found, lending = {}, state.lending
+def borrowers(state: State, shares: tuple[Share, ...]) -> Iterator[Job]:
+    """The jobs that hold or have claimed any of these CPUs, once for each node."""
+    lending = state.lending
     for share in shares:
         cpus = set(share.cpus)
         claimed = [each for each in lending.earmarks.get(share.node, {}).items() if each[0] in lending.claims]
         for id, other in (*state.occupants[share.node].items(), *claimed):
             if not cpus.isdisjoint(other.cpus):
-                found[id] = state.jobs[id]
-    return found
+                yield state.jobs[id]
 
 
 def resume(state: State, job: Job) -> None:

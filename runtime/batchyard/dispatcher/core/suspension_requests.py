@@ -1,6 +1,6 @@
-"""`scontrol suspend` and `resume`. Both are for administrators, since a suspended job's clock stands still."""
+"""`scontrol suspend` and `resume`. They are for administrators, since they stop a job's clock."""
 
-from batchyard.dispatcher.core import pecking_order, selection, suspension
+from batchyard.dispatcher.core import handover, pecking_order, selection, suspension
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
@@ -33,10 +33,9 @@ def resume(state: State, call: Asked, request: Resume) -> Outcome:
         _require_under_way(job)
         if job.state is not JobState.SUSPENDED:
             raise RequestError(ErrorCode.JOB_NOT_SUSPENDED, f"job {job.ref} is not suspended")
-        borrowers = suspension.borrowers(state, job.allocation).values()
+        borrowers = list(suspension.borrowers(state, job.allocation))
         if all(_yields(state, borrower, job) for borrower in borrowers):
-            for borrower in borrowers:
-                suspension.suspend(state, borrower, "preemptor")
+            handover.suspend_all(state, borrowers, "preemptor")
             suspension.resume(state, job)
         elif job.suspended_for == "administrator":
             suspension.suspend(state, job, "turn")

@@ -10,6 +10,8 @@ from batchyard.dispatcher.core import (
     dependencies,
     entitlement,
     lifecycle,
+    partition_states,
+    reservations,
     selection,
     site_policy,
 )
@@ -24,7 +26,7 @@ from batchyard.model.units import UNLIMITED
 from batchyard.transport.requests import Outcome, Update
 
 _ANY_TIME = ("name", "comment", "requeue", "mail_events", "mail_user", "nice", "priority")
-_WHILE_PENDING = ("account", "qos", "wckey", "partition", "begin", "dependency")
+_WHILE_PENDING = ("account", "qos", "wckey", "partition", "reservation", "begin", "dependency")
 _RESOURCES = (
     "excluded_nodes", "tasks", "cpus_per_task", "memory_per_node", "memory_per_cpu", "constraint", "prefer",
     "tmp_disk", "contiguous", "switches", "switch_wait",
@@ -74,6 +76,10 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
         spec = admission.complete(state, spec, batch=job.batch)
     if change.account is not None or change.wckey is not None or change.qos is not None:
         spec = accounts.with_defaults(state, job.owner.user, spec)
+    if change.partition is not None:
+        spec = partition_states.admit(state, spec)
+    if pending and spec.reservation:
+        spec = reservations.admit(state, spec, job.owner.user)
     if pending:
         spec = entitlement.admit_change(state, job, spec)
     if change.dependency:
@@ -81,13 +87,15 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
         dependencies.check_acyclic(state, job, change.dependency)
 
     if spec.time_limit != job.spec.time_limit:
-        job.notices = ()
+        job.notices = tuple(lifecycle.WARNINGS.intersection(job.notices) if job.grace_until else ())
         state.pool.version += 1
         state.may_schedule = True
     state.to_review.update(dict.fromkeys(sorted(state.dependents.pop((job.owner.uid, job.spec.name), ()))))
     state.leave(job)
     job.spec = replace(spec, requeue=job.batch and spec.requeue)
     state.enter(job)
+    if not spec.reservation:
+        job.reservation_id = 0
     if change.throttle is not None:
         job.throttle = change.throttle
     if pending and change.priority:

@@ -66,8 +66,12 @@ class Fifo:
         changed, self._reasons = self._reasons, {}
         return changed
 
-    def waiting(self, pool: Pool) -> Iterator[Candidate]:
-        return (place[2].candidate for place in merged(map(self._waitlist.walk, self._lanes.values())))
+    def has(self, candidate: Candidate) -> bool:
+        return any(entry.candidate is candidate for entry in self._waitlist.entries(candidate.job))
+
+    def waiting(self, pool: Pool, partition: str | None = None) -> Iterator[Candidate]:
+        lanes = (lane for lane in self._lanes.values() if partition in (None, lane.partition))
+        return (place[2].candidate for place in merged(map(self._waitlist.walk, lanes)))
 
     def starts(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:
         self._catch_up(pool)

@@ -60,7 +60,10 @@ class Scheduler(Protocol):
     def remove(self, job: int, partition: str | None = None) -> None:
         """From one partition, or from all. The job may be unknown."""
 
-    def waiting(self, pool: Pool) -> Iterator[Candidate]:
+    def has(self, candidate: Candidate) -> bool:
+        """Whether this very one has been added, and not removed or replaced since."""
+
+    def waiting(self, pool: Pool, partition: str | None = None) -> Iterator[Candidate]:
         """In the order in which they would go. Candidates may come and go meanwhile."""
 
     def starts(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:

@@ -34,6 +34,8 @@ class Window(NamedTuple):
     nodes: int
     start: float
     end: float
+    maintenance: bool = False
+    """It keeps out the jobs of other kinds of reservation too."""
 
 
 class Applicant(Protocol):
@@ -91,10 +93,11 @@ class Pool:
     def open_to(self, job: Applicant, now: float) -> int:
         """The usable nodes on which it would run into no reservation but its own, if it started now."""
         nodes = self.nodes_of(job.partition, job.reservation) & self.usable
-        if self.windows and not job.reservation:
-            end = int(now) + (60 * job.time_limit or math.inf)
+        own = self.windows.get(job.reservation)
+        if self.windows and not (own and own.maintenance):
+            end = min(int(now) + (60 * job.time_limit or math.inf), own.end if own else math.inf)
             for window in self.windows.values():
-                if window.start < end and window.end > now:
+                if window.start < end and window.end > now and (window.maintenance or not own):
                     nodes &= ~window.nodes
         return nodes
 
