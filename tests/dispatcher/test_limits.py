@@ -143,7 +143,7 @@ def test_submit_limits_count_array_tasks_and_whole_requests(world):
     world.ask(requests.Submit(one * 3))
     other = world.submit(hold=True)
     outcome = world.ask(requests.Update(named(other), JobChange(qos="few")))
-    assert [failure.code for failure in outcome.failures] == [ErrorCode.LIMIT_VIOLATED]
+    assert [failure.code for failure in outcome.failures] == [ErrorCode.SUBMIT_LIMIT]
 
 
 def test_waiting_jobs_are_called_in_order_and_the_rest_left_alone(world, monkeypatch):

@@ -107,7 +107,7 @@ def submit(world, dice):
             **fields,
         )
     except RequestError as error:
-        assert error.code is ErrorCode.LIMIT_VIOLATED
+        assert error.code is ErrorCode.SUBMIT_LIMIT
 
 
 def in_state(world, state):

@@ -110,7 +110,7 @@ class Intake:
         # The partition that a job lacks may have been applied a moment before it.
         final = refused and applied and await self._is_current() and manifest is self._site.manifest
         for job, error in refused:
-            if final and error.code is not ErrorCode.QUEUE_FULL:
+            if final and error.code not in (ErrorCode.QUEUE_FULL, ErrorCode.SUBMIT_LIMIT):
                 self._reject(job, status.camel(error.code), error.detail)
             else:
                 self._roster.update(job, status.waiting(job.status, status.camel(error.code), error.detail))

@@ -21,6 +21,7 @@ class ErrorCode(StrEnum):
     INVALID_QOS = auto()
     INVALID_ACCOUNT = auto()
     LIMIT_VIOLATED = auto()
+    SUBMIT_LIMIT = auto()
     GROUP_NOT_ALLOWED = auto()
     INVALID_GRES = auto()
     INVALID_FEATURE = auto()

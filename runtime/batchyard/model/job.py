@@ -249,6 +249,7 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     expected_start: int = 0
     expected_nodes: str = ""
     """A pending job's last forecast, with its nodes as a host list."""
+    qos_id: int = 1
     billing: int | None = None
     """Of its allocation, in a partition with billing weights."""
     suspended_for: SuspendedFor | None = None

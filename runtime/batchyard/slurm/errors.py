@@ -13,8 +13,9 @@ _TEXTS = {
     ErrorCode.INVALID_NODE_COUNT: "Node count specification invalid",
     ErrorCode.INVALID_ACCOUNT: "Invalid account or account/partition combination specified",
     ErrorCode.GROUP_NOT_ALLOWED: "User's group not permitted to use this partition",
-    ErrorCode.LIMIT_VIOLATED: (
-        "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+    **dict.fromkeys(
+        (ErrorCode.LIMIT_VIOLATED, ErrorCode.SUBMIT_LIMIT),
+        "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
     ),
     ErrorCode.INVALID_QOS: "Invalid qos specification",
     ErrorCode.INVALID_GRES: "Invalid generic resource (gres) specification",

@@ -21,8 +21,9 @@ from batchyard.model.resources import Totals
 _BEARING = attrgetter("account", "qos", "partition", "resources", "time_limit")
 
 
-def _violation(rule: Rule, clause: str) -> RequestError:
-    return RequestError(ErrorCode.LIMIT_VIOLATED, f"{clause}\n{rule.reason}")
+def _violation(rule: Rule, clause: str, *, passing: bool = False) -> RequestError:
+    code = ErrorCode.SUBMIT_LIMIT if passing else ErrorCode.LIMIT_VIOLATED
+    return RequestError(code, f"{clause}\n{rule.reason}")
 
 
 def admit(state: State, owner: Identity, spec: JobSpec, *, timed: bool) -> JobSpec:
@@ -96,4 +97,5 @@ def check_submitted(state: State, user: str, specs: Iterable[JobSpec], moved: Jo
             added.update({scope: tasks for scope in bucket.scopes if scope not in already})
         for rule in bucket.rules:
             if rule.kind is Kind.SUBMITTED and added[rule.scope] > max(0, room := state.ledger.room(rule)):
-                raise _violation(rule, wording.crowded(rule, rule.most - room, added[rule.scope]))
+                clause = wording.crowded(rule, rule.most - room, added[rule.scope])
+                raise _violation(rule, clause, passing=added[rule.scope] <= rule.most)

@@ -120,7 +120,7 @@ _FIELDS = {
     "Partition": Measure(10, _of_job(lambda j, v: j.spec.partition)),
     "Priority": Measure(10, _of_job(lambda j, v: j.priority)),
     "QOS": Measure(10, _of_job(lambda j, v: facts.qos(j))),
-    "QOSRAW": Measure(6, _of_job(fixed(1))),
+    "QOSRAW": Measure(6, _of_job(lambda j, v: j.qos_id)),
     "Reason": Measure(22, _of_job(reason)),
     "ReqCPUS": Measure(8, lambda e, v: _requested(e).cpus),
     "ReqMem": Measure(10, _of_job(lambda j, v: values.size(j.requested.memory, values.MEBIBYTES, v.unit))),

@@ -243,6 +243,7 @@ class Ledger:
             bucket, spec, job.state, job.array_tasks, job.task_count, job.allocation
         )
         bucket.jobs.add(job.id)
+        job.qos_id = bucket.qos.id
         self._submit(bucket, job.task_count)
         weighted = spec.partition in self._weights
         if job.state is JobState.PENDING:
