@@ -153,3 +153,24 @@ def test_a_login_has_the_jobs_memory_limit_and_can_be_cancelled_alone(cluster):
     assert login.wait() == -signal.SIGKILL
     eventually(lambda: states(cluster, job)[f"{job}.extern"] == "OUT_OF_MEMORY")
     assert cluster.state(job) == "RUNNING"
+
+
+def test_a_login_needs_no_dispatcher_and_is_suspended_with_its_job(cluster):
+    job = cluster.submit("--wrap", "touch up; sleep 600")
+    cluster.wait_file("up")
+    with cluster.paused("dispatcher"):
+        login = log_in(cluster, "while sleep 0.02; do echo >>ticks; done")
+        ticks = cluster.wait_file("ticks")
+    cluster.sh(f"scontrol suspend {job}")
+    eventually(lambda: door.ask(f"{cluster.dir}/spool/n1", os.getuid()))
+
+    def moves():
+        before = ticks.stat().st_size
+        time.sleep(0.3)
+        return ticks.stat().st_size > before
+
+    eventually(lambda: not moves())
+    cluster.sh(f"scontrol resume {job}")
+    eventually(moves)
+    cluster.sh(f"scontrol suspend {job}; scancel {job}")
+    assert login.wait(60) in (-signal.SIGTERM, 0)
