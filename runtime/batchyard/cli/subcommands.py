@@ -89,6 +89,9 @@ def _parser() -> argparse.ArgumentParser:
     add(down, own)
     add(status, api_discovery.find_folder())
     add(env, api_discovery.default_folder())
+    asking = add(why, None)
+    asking.add_argument("jobs", nargs="+", metavar="ID", help="a job, such as 12 or 12_3")
+    asking.add_argument("--dir", help="the cluster's folder (default: that on PATH)")
     add(demo, None)
     rolling = add(rollup, None)
     rolling.add_argument("--dir", help="the cluster's folder, in place of a database")
@@ -191,6 +194,14 @@ def env(options: argparse.Namespace) -> int:
     if not api_discovery.is_cluster_folder(folder):
         raise LaunchError(_no_cluster(folder))
     print(f'export PATH={shlex.quote(os.path.join(folder, api_discovery.COMMANDS))}"${{PATH:+:$PATH}}"')
+    return 0
+
+
+def why(options: argparse.Namespace) -> int:
+    """Say what a job is waiting for."""
+    from batchyard.cli.why import show
+
+    show(options.dir, options.jobs)
     return 0
 
 

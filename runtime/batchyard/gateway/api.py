@@ -17,6 +17,7 @@ from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobRef, JobState
 from batchyard.transport.requests import (
     Cancel,
+    Explain,
     GetHistory,
     GetJobs,
     Release,
@@ -132,6 +133,10 @@ class Client:
     def cancel(self, jobs: JobId | Iterable[JobId]) -> None:
         """Those that have ended already are left as they are."""
         self._act(Cancel, jobs)
+
+    def why(self, job: JobId) -> str:
+        """What the job waits for, in a sentence."""
+        return call(self._socket, Explain(_refs(job)[0])).sentence
 
     def release(self, jobs: JobId | Iterable[JobId]) -> None:
         """Lets jobs that were submitted with `hold=True` start."""

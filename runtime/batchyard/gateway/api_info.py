@@ -56,7 +56,7 @@ def _describe(job: Job, task: int | None) -> JobInfo:
         array_task=task,
         name=job.spec.name,
         user=job.owner.user,
-        partition=job.spec.partition,
+        partition=job.shown_partition,
         state=job.shown_state,
         reason=None if job.reason == Reason.NONE else job.reason.value,
         exit_code=_exit_code(job.status) if ran and not job.active else None,

@@ -21,6 +21,7 @@ COMMAND_NAMES = (
     "scontrol",
     "sacct",
     "sstat",
+    "sdiag",
     "sprio",
     "sshare",
     "sacctmgr",

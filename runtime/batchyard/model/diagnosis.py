@@ -23,3 +23,20 @@ class Passes(msgspec.Struct):
         self.queues += queue
         self.last_seconds, self.most_seconds = seconds, max(seconds, self.most_seconds)
         self.seconds += seconds
+
+
+class Calls(msgspec.Struct):
+    count: int = 0
+    seconds: float = 0.0
+
+
+class Diagnosis(msgspec.Struct):
+    since: float
+    jobs: dict[str, int]
+    """Those submitted, started and ended in each way since then, and those in each state now."""
+    main: Passes
+    backfill: Passes
+    backfilled: int
+    backfilled_ever: int
+    by_kind: list[tuple[str, int, Calls]]
+    by_user: list[tuple[str, int, Calls]]

@@ -32,7 +32,6 @@ class JobFilter(Record, frozen=True):
             "owner.uid": self.uids,
             "owner.gid": self.gids,
             "spec.name": self.names,
-            "spec.partition": self.partitions,
             "spec.account": self.accounts,
             "spec.wckey": self.wckeys,
             "spec.origin": self.origins,
@@ -40,10 +39,12 @@ class JobFilter(Record, frozen=True):
             "shown_state": self.states,
         }
         tests = [(attrgetter(path), frozenset(values)) for path, values in fields.items() if values]
-        nodes = frozenset(self.nodes)
+        nodes, partitions = frozenset(self.nodes), frozenset(self.partitions)
 
         def sift(jobs: Iterable[Job]) -> list[Job]:
             kept = [job for job in jobs if not nodes.isdisjoint(job.nodes)] if nodes else list(jobs)
+            if partitions:
+                kept = [job for job in kept if not partitions.isdisjoint(job.partitions)]
             for value_of, values in tests:
                 kept = [job for job in kept if value_of(job) in values]
             return kept

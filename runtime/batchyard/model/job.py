@@ -169,7 +169,11 @@ class JobSpec(Record, frozen=True):
     """An srun or salloc process holds the allocation, which is freed when that process is gone."""
     profiling: Profiling | None = None
     partitions: tuple[Text, ...] = ()
-    """Where it names several. `partition` is then the first, until it starts in one."""
+    """Where it names several. `partition` is then the first that could take it, until it starts in one."""
+
+    def in_partition(self, name: str) -> "JobSpec":
+        return self if name == self.partition else msgspec.structs.replace(self, partition=name)
+
     image: Image | None = None
 
 
@@ -273,6 +277,10 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def partitions(self) -> tuple[str, ...]:
         return (self.state is JobState.PENDING and self.spec.partitions) or (self.spec.partition,)
+
+    @property
+    def shown_partition(self) -> str:
+        return ",".join(self.partitions) if self.spec.partitions else self.spec.partition
 
     @property
     def task_count(self) -> int:

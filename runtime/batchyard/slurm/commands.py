@@ -3,7 +3,7 @@
 from batchyard.slurm.accounting import sacctmgr, sreport
 from batchyard.slurm.control import scancel, scontrol
 from batchyard.slurm.interactive import salloc, srun
-from batchyard.slurm.reports import sacct, sinfo, sprio, squeue, sshare, sstat
+from batchyard.slurm.reports import sacct, sdiag, sinfo, sprio, squeue, sshare, sstat
 from batchyard.slurm.session import Command
 from batchyard.slurm.submit import sbatch
 
@@ -17,6 +17,7 @@ COMMANDS: dict[str, Command] = {
     "sinfo": sinfo.run,
     "sacct": sacct.run,
     "sstat": sstat.run,
+    "sdiag": sdiag.run,
     "sprio": sprio.run,
     "sshare": sshare.run,
     "sacctmgr": sacctmgr.run,

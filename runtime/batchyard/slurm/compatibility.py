@@ -8,7 +8,7 @@ from batchyard.slurm.accounting import sacctmgr, sreport
 from batchyard.slurm.control import scancel, scontrol, update
 from batchyard.slurm.options import Option, OptionTable
 from batchyard.slurm.profile_options import SH5UTIL
-from batchyard.slurm.reports import sacct, sinfo, sprio, squeue, sshare, sstat
+from batchyard.slurm.reports import sacct, sdiag, sinfo, sprio, squeue, sshare, sstat
 from batchyard.slurm.submit.table import SALLOC, SBATCH, SRUN
 
 MARKER = "<!-- The rest is generated: python -m batchyard.slurm.compatibility docs/compatibility.md -->\n"
@@ -56,7 +56,7 @@ def _scontrol_verbs() -> Iterator[str]:
 def refreshed(page: str) -> str:
     lines = [*_section(SBATCH, SRUN, SALLOC), *_section(scancel.OPTIONS), *_section(scontrol.OPTIONS)]
     lines += _scontrol_verbs()
-    for command in squeue, sinfo, sacct, sstat, sprio, sshare, sacctmgr, sreport:
+    for command in squeue, sinfo, sacct, sstat, sprio, sshare, sdiag, sacctmgr, sreport:
         lines += _section(command.OPTIONS)
     lines += _section(SH5UTIL)
     return page.partition(MARKER)[0] + MARKER + "\n" + "\n".join(lines)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from batchyard.model.accounts import Amendment, Edit, Roster
 from batchyard.model.audit import AuditQuery, Entry
+from batchyard.model.diagnosis import Diagnosis
 from batchyard.model.errors import ErrorCode
 from batchyard.model.factors import Priorities, Shares
 from batchyard.model.filters import JobFilter
@@ -66,7 +67,7 @@ class Submitted(Record, frozen=True):
     ids: tuple[int, ...]
     started: Job | None = None
     """A bare allocation that has its nodes at once, which saves asking. For `test_only`, the job as it would
-    be queued, on nodes that could run it, and with a start time only if those are free now."""
+    be queued, on nodes that could run it, and with its expected start if there is one."""
     notes: dict[int, tuple[str, ...]] = {}
     """From the site's policy, by the submission's place in the request."""
 
@@ -96,6 +97,8 @@ class GetJobs(Request[Jobs], frozen=True):
     """With no states given, include recently finished jobs too."""
     steps: bool = False
     """Include the running steps of those jobs."""
+    forecast: bool = False
+    """Wait for fresh expected starts, instead of taking the last that were worked out."""
 
 
 class GetHistory(Request[Jobs], frozen=True):
@@ -380,6 +383,24 @@ class GetAudit(Request[list[Entry]], frozen=True):
     query: AuditQuery = AuditQuery()
 
 
+class Explanation(Record, frozen=True):
+    sentence: str
+
+
+class Explain(Request[Explanation], frozen=True):
+    """Why a job waits, or what it does instead."""
+
+    job: JobRef
+
+
+class GetDiagnosis(Request[Diagnosis], frozen=True):
+    pass
+
+
+class ResetDiagnosis(Request[Done], frozen=True):
+    pass
+
+
 AnyRequest = (
     Submit | GetJobs | GetHistory | GetScript | WaitReady | WaitEnded | Cancel | Signal | CancelStep | Hold
     | Release | Requeue | Update | Relinquish | CreateStep | GetStep | Attend | GetCluster | SetNodes
@@ -387,6 +408,7 @@ AnyRequest = (
     | GetTopology | GetAudit
     | LoadAccounts | GetShares | GetPriorities | Top
     | Suspend | Resume | SetPartition | Reserve | DeleteReservation
+    | Explain | GetDiagnosis | ResetDiagnosis
 )  # fmt: skip
 
 

@@ -8,6 +8,7 @@ from batchyard.dispatcher.core import (
     accounts,
     dependencies,
     entitlement,
+    forecasts,
     hardware,
     images,
     mail,
@@ -27,7 +28,6 @@ from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobSpec, Reason, Script
 from batchyard.model.manifest import Partition
 from batchyard.model.process import Inheritance
-from batchyard.plugins.sched.placement import place
 from batchyard.transport.requests import GetHistory, Submission, Submit, Submitted
 
 
@@ -75,13 +75,8 @@ def _earlier(state: State, call: Asked, submissions: tuple[Submission, ...]) -> 
 
 
 def _forecast(state: State, call: Asked, spec: JobSpec) -> Job:
-    pool, asked = state.pool, spec.resources
-    nodes = pool.partitions.get(spec.partition, 0)
     job = Job(state.next_job_id, call.caller, spec, False, requested(state, spec), int(state.now))
-    if shares := place(pool, nodes & pool.usable, asked):
-        job.started = max(job.submitted, spec.begin)
-    job.allocation = shares or place(pool, nodes, asked, empty=True) or ()
-    return job
+    return forecasts.try_out(state, call, job)
 
 
 def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
@@ -109,8 +104,23 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
 
 
 def complete(state: State, spec: JobSpec, *, batch: bool) -> JobSpec:
-    """The spec with its defaults, if the cluster could run it."""
-    cluster, partition, asked = state.manifest.spec, _partition(state, spec.partition), spec.resources
+    """The spec with its defaults, if the cluster could run it. They come from the first partition that could."""
+    if "," not in spec.partition:
+        return _complete(state, spec, _partition(state, spec.partition), (), batch)
+    names = tuple(dict.fromkeys(name for name in spec.partition.split(",") if name)) or ("",)
+    refusals = []
+    for partition in [_partition(state, name) for name in names]:
+        try:
+            return _complete(state, spec, partition, names if names[1:] else (), batch)
+        except RequestError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+def _complete(
+    state: State, spec: JobSpec, partition: Partition, names: tuple[str, ...], batch: bool
+) -> JobSpec:
+    cluster, asked = state.manifest.spec, spec.resources
     check_texts(spec)
     if spec.image:
         images.check(spec.image)
@@ -122,6 +132,7 @@ def complete(state: State, spec: JobSpec, *, batch: bool) -> JobSpec:
     return replace(
         spec,
         partition=partition.name,
+        partitions=names,
         resources=asked,
         time_limit=partition.default_minutes if spec.time_limit is None else spec.time_limit,
         requeue=batch and (cluster.jobs.requeue if spec.requeue is None else spec.requeue),
@@ -195,6 +206,7 @@ def _queue(state: State, call: Asked, spec: JobSpec, script: Script | None) -> J
     if spec.attended:
         state.attended[job.id, None] = state.uptime
     state.changes.submitted[job.id] = script
+    state.cycles.submitted += 1
     state.families[job.id] = Family(with_shared_environment(script))
     state.add(job)
     dependencies.attach(state, job, spec.dependency, call.history, job.id)

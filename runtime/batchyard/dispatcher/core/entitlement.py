@@ -18,7 +18,7 @@ from batchyard.model.manifest import Partition
 from batchyard.model.process import Identity
 from batchyard.model.resources import Totals
 
-_BEARING = attrgetter("account", "qos", "partition", "resources", "time_limit")
+_BEARING = attrgetter("account", "qos", "partition", "partitions", "resources", "time_limit")
 
 
 def _violation(rule: Rule, clause: str, *, passing: bool = False) -> RequestError:
@@ -32,7 +32,7 @@ def admit(state: State, owner: Identity, spec: JobSpec, *, timed: bool) -> JobSp
     if finding := limits.unentitled(bucket):
         by_account = finding[0] is Reason.INVALID_ACCOUNT
         raise RequestError(ErrorCode.INVALID_ACCOUNT if by_account else ErrorCode.INVALID_QOS, finding[1])
-    partitions = [state.partitions[spec.partition]]
+    partitions = [state.partitions[name] for name in dict.fromkeys((spec.partition, *spec.partitions))]
     partition_access.check_user(state, owner, partitions)
     first = partitions[0]
     if first.max_memory_per_cpu or first.max_memory_per_node or first.min_nodes:

@@ -7,6 +7,7 @@ from batchyard.model.job import Job, JobSpec
 from batchyard.model.manifest import BatchCluster
 from batchyard.model.process import Identity
 from batchyard.model.submit_policy import Question, Verdict
+from batchyard.plugins.sched.interface import Start
 from batchyard.transport.orders import FromNode, Lease, Order, Refused, Welcome
 from batchyard.transport.requests import (
     AnyRequest,
@@ -39,6 +40,9 @@ class Asked:
     """For the caller, from the site's policy."""
     touched: list[tuple[Job, JobSpec]] = field(default_factory=list)
     """The jobs that it has acted on, each with its spec as it was before."""
+
+    forecast: list[tuple[Start, float]] | None = None
+    """Set once the forecast that it waited for is made: to the possible starts of the job that it tries."""
 
     def recall(self, query: GetHistory) -> Jobs:
         """From the store. The first time, this hands the request to the shell, to be asked again."""

@@ -1,5 +1,6 @@
 """The core's front: `handle` takes events, and `flush` gives what to commit and then to do."""
 
+import time
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any
@@ -12,7 +13,9 @@ from batchyard.dispatcher.core import (
     admission,
     audit,
     deadlines,
+    diagnosis,
     events,
+    explanations,
     health,
     images,
     job_requests,
@@ -64,6 +67,9 @@ _HANDLERS: dict[type[AnyRequest], tuple[Callable[[State, Asked, Any], object], _
     requests.GetTopology: (network.get_topology, _Kind.PUBLIC),
     requests.WaitReady: (queries.wait_ready, _Kind.PUBLIC),
     requests.WaitEnded: (queries.wait_ended, _Kind.PUBLIC),
+    requests.Explain: (explanations.explain, _Kind.PUBLIC),
+    requests.GetDiagnosis: (diagnosis.get, _Kind.PUBLIC),
+    requests.ResetDiagnosis: (diagnosis.reset, _Kind.REPEATABLE),
     requests.Watch: (queries.watch, _Kind.PUBLIC),
     requests.GetStatements: (accounts.get_statements, _Kind.PUBLIC),
     requests.GetAudit: (audit.get_audit, _Kind.PRIVATE),
@@ -186,7 +192,7 @@ class Core:
                 del self._parked[key]
 
     def _answer(self, call: Asked) -> None:
-        state = self.state
+        state, began = self.state, time.perf_counter()
         try:
             reply = self._reply_to(call)
         except RequestError as error:
@@ -198,6 +204,8 @@ class Core:
             state.outbox.append(referral.instruction)
         else:
             state.outbox.append(Reply(call, reply))
+        user = call.caller.user, call.caller.uid
+        state.cycles.answered(type(call.request).__name__, user, time.perf_counter() - began)
 
     def _reply_to(self, call: Asked) -> bytes:
         state, request = self.state, call.request

@@ -1,6 +1,6 @@
 """Requests that change nothing."""
 
-from batchyard.dispatcher.core import selection
+from batchyard.dispatcher.core import forecasts, selection
 from batchyard.dispatcher.core.events import Asked, Refer, ReplyFromStore, Wait
 from batchyard.dispatcher.core.newsfeed import NEWS
 from batchyard.dispatcher.core.state import State
@@ -13,6 +13,10 @@ from batchyard.transport.requests import Cluster, GetHistory, Jobs
 
 
 def get_jobs(state: State, call: Asked, request: requests.GetJobs) -> Jobs:
+    if request.forecast:
+        forecasts.require(state, call)
+    else:
+        forecasts.refresh(state)
     wanted = request.filter
     finished = request.finished or bool(wanted.states)
     if wanted.refs:

@@ -18,6 +18,7 @@ def restore(state: State, snapshot: Snapshot) -> None:
             power.switch_to(state, node, node.power)  # its program may not have run
     state.families = {id: Family(with_shared_environment(script)) for id, script in snapshot.scripts.items()}
     for job in snapshot.jobs:
+        job.expected_start, job.expected_nodes = 0, ""
         state.add(job)
     for step in snapshot.steps:
         state.steps.setdefault(step.job, {})[step.id] = step

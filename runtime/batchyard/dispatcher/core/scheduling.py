@@ -55,12 +55,12 @@ def tick(state: State) -> None:
     if state.lending.configured and not state.quiescing:
         preemption.tick(state, start)
         turns.tick(state, start)
-    if state.uptime - state.cycles.last_uptime >= _LOOK_EVERY_SECONDS:
+    if state.uptime - state.scheduled_uptime >= _LOOK_EVERY_SECONDS:
         state.may_schedule = True
 
 
 def _take_turns(state: State) -> None:
-    steps, began, state.cycles.last_uptime = 0, time.perf_counter(), state.uptime
+    steps, began, state.scheduled_uptime = 0, time.perf_counter(), state.uptime
     for chosen in islice(state.scheduler.starts(state.pool, Outlook(state, _admits)), _STEPS_AT_ONCE):
         steps += 1
         if chosen:
@@ -124,6 +124,8 @@ def _review(state: State, job: Job) -> None:
     ranked = [(priority.of(state, job, each), each) for each in state.partitions_of(job)]
     job.priority = 0 if job.hold else max([points for points, _ in ranked], default=1)
     job.reason = job.hold or unmet or _not_yet(state, job) or _offer(state, job, ranked)
+    if job.reason is not Reason.PRIORITY:
+        job.expected_start, job.expected_nodes = 0, ""
     if before != (job.reason, job.eligible):
         state.save(job)
 
@@ -160,6 +162,8 @@ def obstacle(state: State, job: Job, partition: Partition) -> Reason | None:
 def candidate(state: State, job: Job, partition: Partition, points: int) -> Candidate:
     spec, most = job.spec, limits.as_seen(state, job, partition).max_nodes
     asked = network.without_lapsed_switches(state, job, spec.resources)
+    if partition.exclusive and not asked.exclusive:
+        asked = replace(asked, exclusive=True)
     if most:
         asked = replace(asked, max_nodes=min(most, asked.max_nodes or asked.min_nodes or most))
     order = (
@@ -204,8 +208,8 @@ def start(state: State, candidate: Candidate, shares: tuple[Share, ...]) -> bool
     task = state.split(job, indexes.single(job.array_tasks[0][0])) if job.array_tasks else job
     state.scheduler.remove(task.id)
     state.to_review.pop(task.id, None)
-    if task.spec.partition != candidate.partition:
-        task.spec = replace(task.spec, partition=candidate.partition)
+    task.spec = task.spec.in_partition(candidate.partition)
+    state.cycles.started += 1
     task.expected_start, task.expected_nodes = 0, ""
     lifecycle.start(state, task, shares)
     if task is not job and job.throttle:

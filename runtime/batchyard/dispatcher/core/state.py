@@ -20,7 +20,7 @@ from batchyard.model.manifest import BatchCluster, Partition
 from batchyard.model.node import Address, Node, Power
 from batchyard.model.resources import Resources, Share
 from batchyard.model.step import Step, StepSpec, TaskLaunch
-from batchyard.plugins.sched.interface import Scheduler
+from batchyard.plugins.sched.interface import Candidate, Scheduler
 from batchyard.plugins.sched.pool import Pool
 from batchyard.plugins.switch.facade import DispatcherSwitch
 from batchyard.store.records import Changes, Snapshot, StepKey
@@ -142,7 +142,12 @@ class State:
         """Long work, which is done a step at a time between requests."""
         self.look_again = False
         """Something has changed since the present backfill pass began."""
-        self.cycles = Cycles()
+        self.cycles = Cycles(now, self.ended_counts)
+        self.scheduled_uptime = self.forecast_uptime = 0.0
+        self.forecast_jobs: set[int] = set()
+        """Those that have an expected start."""
+        self.awaiting_forecast: dict[Asked, list[Candidate]] = {}
+        """Each with the job that it would submit, if it asks about one."""
         self.witnesses_outdated = True
 
     def review(self, id: int) -> None:

@@ -47,7 +47,7 @@ def _proposal(state: State, call: Asked, job: Job, change: JobChange) -> JobSpec
     """As the caller asks for it, before the site's policy and the checks."""
     spec = replace(job.spec, time_limit=_time_limit(state, call, job, change), **_given(change, _ANY_TIME))
     if job.state is JobState.PENDING:
-        return _pending_spec(replace(spec, hold=job.hold is not None), change)
+        return _pending_spec(replace(spec, hold=job.hold is not None, partition=job.shown_partition), change)
     return spec
 
 
@@ -55,7 +55,7 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     if job.completing:
         raise selection.ended(job)
     pending = job.state is JobState.PENDING
-    if change.partition == job.spec.partition:
+    if change.partition == job.shown_partition:
         change = replace(change, partition=None)
     if not pending and (names := _given(change, (*_WHILE_PENDING, *_RESOURCES, "gres"))):
         raise RequestError(ErrorCode.JOB_NOT_PENDING, f"{min(names)} cannot change once a job has started")

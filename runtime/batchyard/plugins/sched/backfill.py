@@ -83,9 +83,7 @@ class _Pass:
         if not self._plan:
             nodes = self._pool.usable & self._pool.wanted_by(entry.candidate for entry in self._line)
             self.started_meanwhile.clear()
-            for self._plan in survey(self._pool, self._outlook, nodes, reserved=bool(overtaker.reservation)):
-                yield None
-        assert self._plan
+            self._plan = yield from survey(self._pool, self._outlook, nodes, bool(overtaker.reservation))
         while self._overtaken and self._bookings_left and not self.outdated:
             entry = self._overtaken.popleft()
             candidate = entry.candidate

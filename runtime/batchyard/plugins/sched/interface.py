@@ -67,7 +67,7 @@ class Scheduler(Protocol):
         """In the order in which they would go. Candidates may come and go meanwhile."""
 
     def starts(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:
-        """Jobs whose turn it is. Called whenever the candidates or the pool have changed, so it must be quick.
+        """Jobs whose turn it is. Called whenever the candidates or the pool change, so it must be quick.
 
         Before it asks for the next, the dispatcher takes the shares from the pool, removes the candidate,
         or both. A candidate that stays stands for further tasks of an array. None marks other work done.

@@ -1,7 +1,7 @@
 """Books future starts on a timeline. The timeline finds likely times, and placement has the last word."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +45,8 @@ def _seconds(candidate: Candidate) -> int:
     return min(60 * candidate.time_limit, 10 * UNLIMITED_SECONDS) or UNLIMITED_SECONDS
 
 
-def survey(pool: Pool, outlook: Outlook, nodes: int, *, reserved: bool) -> Iterator["Plan | None"]:
-    """Ends with a plan of these nodes. With `reserved`, for the jobs of a reservation."""
+def survey(pool: Pool, outlook: Outlook, nodes: int, reserved: bool) -> Generator[None, None, "Plan"]:
+    """Returns a plan of these nodes, a step at a time. With `reserved`, for the jobs of a reservation."""
     origin, columns = int(outlook.now()), Columns.of(pool)
     held: list[int] = []
     parts, numbers = [], flags_of(nodes, len(pool.numbered)).nonzero()[0]
@@ -62,7 +62,7 @@ def survey(pool: Pool, outlook: Outlook, nodes: int, *, reserved: bool) -> Itera
     plan = Plan(pool, nodes, origin, Timeline(numbers, columns.whole[:, numbers], holdings))
     for window in () if reserved else pool.windows.values():
         plan.close(window.nodes, window.start, window.end)
-    yield plan
+    return plan
 
 
 class Plan:

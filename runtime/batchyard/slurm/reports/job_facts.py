@@ -128,7 +128,12 @@ def batch_host(job: Job) -> str:
 
 def start(job: Job, view: View) -> int:
     """Actual or expected. A job that ended without running counts as having started then."""
-    return job.started or job.ended or (job.eligible if job.eligible > view.now else 0)
+    expected = job.expected_start and max(job.expected_start, view.now)
+    return job.started or job.ended or expected or (job.eligible if job.eligible > view.now else 0)
+
+
+def expected_nodes(job: Job) -> str:
+    return "" if job.ended else job.expected_nodes
 
 
 def end(job: Job, view: View) -> int:

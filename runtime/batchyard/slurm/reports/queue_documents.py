@@ -104,7 +104,7 @@ def job(job: Job, view: View) -> Document:
         "nice": spec.nice or None,
         "node_count": totals.nodes,
         "nodes": job_facts.node_list(job),
-        "partition": spec.partition,
+        "partition": job.shown_partition,
         "priority": job.priority,
         "qos": job_facts.qos(job),
         "requeue": bool(spec.requeue),

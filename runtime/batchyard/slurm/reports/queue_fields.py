@@ -11,7 +11,7 @@ from batchyard.plugins.switch.ports import reserved_ports
 from batchyard.slurm.reports import gres_facts, values
 from batchyard.slurm.reports import job_facts as facts
 from batchyard.slurm.reports.formats import Formats
-from batchyard.slurm.reports.table import Field, fixed, unused
+from batchyard.slurm.reports.table import Field, unused
 from batchyard.slurm.reports.values import NULL, brief_duration, brief_limit
 from batchyard.slurm.reports.view import View
 
@@ -148,7 +148,7 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
     "%p Priority": Field(
         "PRIORITY", lambda j, v: f"{j.priority / _MAX_PRIORITY:.14f}", lambda j, v: j.priority
     ),
-    "%P Partition": Field("PARTITION", lambda j, v: j.spec.partition),
+    "%P Partition": Field("PARTITION", lambda j, v: j.shown_partition),
     "%q QOS": Field("QOS", lambda j, v: facts.qos(j)),
     "%Q PriorityLong": Field("PRIORITY", lambda j, v: j.priority),
     "%r Reason": Field("REASON", facts.reason),
@@ -209,7 +209,7 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
         "WAIT4SWITCH", lambda j, v: values.brief_duration(j.spec.resources.switch_wait or 0)
     ),
     "tres-per-task": Field("TRES_PER_TASK", lambda j, v: gres_facts.per_task(j.spec.resources) or "N/A"),
-    "%Y SchedNodes": Field("SCHEDNODES", fixed(NULL), overflows=True),
+    "%Y SchedNodes": Field("SCHEDNODES", lambda j, v: facts.expected_nodes(j) or NULL, overflows=True),
 }
 
 _UNUSED_JOB_FIELDS = {

@@ -52,12 +52,13 @@ def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
         f"SuspendTime={clock(job.suspended_at) if job.suspended_at else 'None'} "
         f"SecsPreSuspend={facts.run_before_suspension(job)} LastSchedEval={considered} Scheduler=Main"
     )
-    yield f"Partition={spec.partition} AllocNode:Sid={spec.submit_host}:{spec.submit_session}"
+    yield f"Partition={job.shown_partition} AllocNode:Sid={spec.submit_host}:{spec.submit_session}"
     yield (
         f"ReqNodeList={values.hosts(resources.required_nodes) or NULL} "
         f"ExcNodeList={values.hosts(resources.excluded_nodes) or NULL}"
     )
-    yield f"NodeList={facts.node_list(job)}"
+    expected = facts.expected_nodes(job)
+    yield f"NodeList={facts.node_list(job)}" + f" SchedNodeList={expected}" * bool(expected)
     if job.allocation:
         yield f"BatchHost={job.allocation[0].node}"
     yield (

@@ -58,7 +58,7 @@ OPTIONS = OptionTable(
             help="Keep waiting tasks that were changed apart from their array.",
             variables=("SQUEUE_ARRAY_UNIQUE",),
         ),
-        Option("priority", "P", help="A job has one partition.", support="hint"),
+        Option("priority", "P", help="One line for each partition of a pending job."),
         Option("format", "o", "FORMAT", "Fields by letter, as in '%.9i %j'. SQUEUE_FORMAT is the default."),
         Option(
             "Format", "O", "FIELDS", "Fields by name, as in JobID:.9,Name. SQUEUE_FORMAT2 is the default."
@@ -158,7 +158,9 @@ async def _fetch(session: Session, options: Options, chosen: Selection) -> Jobs:
         return Jobs([])
     if options.get("jobs") == "" and not chosen.refs and "" in session.arguments:
         return Jobs([])  # `squeue -j "$unset"` must not list everybody's jobs
-    found = await session.call(GetJobs(wanted, finished=everything, steps=of_steps))
+    found = await session.call(
+        GetJobs(wanted, finished=everything, steps=of_steps, forecast="start" in options)
+    )
     missed = not found.jobs and len(chosen.refs) == 1 and not of_steps
     if missed and not await job_facts.is_known(session, chosen.refs[0]):
         raise RequestError(ErrorCode.INVALID_JOB, "no such job")
@@ -234,6 +236,13 @@ def _rows(jobs: list[Job], options: Options, view: View, *, newest_first: bool) 
         return -began, sign * job.id if began else -sign * job.id
 
     jobs.sort(key=order)
+    if "priority" in options:
+        jobs = [
+            replace(job, spec=replace(job.spec, partition=name, partitions=()))
+            for job in jobs
+            for name in job.partitions
+            if name in items(options.get("partition", name))
+        ]
     if "array" in options:
         view.picked_arrays = {job.family for job in jobs}
         jobs = [task for job in jobs for task in _tasks(job)]
@@ -247,7 +256,7 @@ def _fold(jobs: list[Job], view: View) -> list[Job]:
     joining: dict[int, list[Job]] = {}
     for job in waiting:
         group = groups.get(job.family, job)
-        if group is not job and (job.reason, job.spec.partition) == (group.reason, group.spec.partition):
+        if group is not job and (job.reason, job.partitions) == (group.reason, group.partitions):
             joining.setdefault(job.family, []).append(job)
     for family, tasks in joining.items():
         members = (indexes.members(job.array_tasks) for job in (groups[family], *tasks))

@@ -40,8 +40,6 @@ def _exclusive(value: str) -> bool:
 
 
 def _partition(value: str) -> str:
-    if "," in value.strip(","):
-        raise Unsupported("a job has one partition")
     return values.text(value.strip(","))
 
 

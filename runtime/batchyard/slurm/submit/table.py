@@ -119,7 +119,7 @@ _COMMON = [
     _hint("--ntasks-per-socket=N", "How to spread tasks over sockets.", "SLURM_NTASKS_PER_SOCKET"),
     _works("-O --overcommit", "Allow more tasks than CPUs.", "*_OVERCOMMIT"),
     _hint("-s --oversubscribe", "Offers to share CPUs with other jobs."),
-    _works("-p --partition=NAME", "One partition.", "*_PARTITION"),
+    _works("-p --partition=NAMES", "It runs in the first of these that has room.", "*_PARTITION"),
     _refused("--power=FLAGS", "power is not managed", "*_POWER"),
     _works("--prefer=LIST", "Features to try first, in place of `--constraint`."),
     _works("--priority=N", "A fixed priority, or `TOP`, from an administrator. 0 holds the job."),
