@@ -32,7 +32,7 @@ def refusal(cluster, *arguments, **options):
         ("--gres gpu:Tesla-V100:1", "the cluster has no GPUs"),
         ("--gpus=a100:1,v100:1", "GPUs of several types"),
         ('--constraint="scratch"', "no node has the feature 'scratch'"),
-        ("--res X", "--reservation is not supported"),
+        ("--res X", "there is no reservation X"),
         ("--threads-per-core=2", "a core with one thread"),
         ("-d afterok:1,afterok:2?afterok:3", "not both"),
         ("--array=1-3%x", "invalid array throttle"),

@@ -1,27 +1,16 @@
 """Passes CPUs on: from those who give way to a job that starts, and back to jobs that wait to resume."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import islice
 
-from batchyard.dispatcher.core import claims, limits, pecking_order, suspension
+from batchyard.dispatcher.core import claims, limits, pecking_order, starting, suspension
 from batchyard.dispatcher.core.lending import Claim
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState, SuspendedFor
 from batchyard.model.resources import Share
-from batchyard.plugins.sched.interface import Candidate
 from batchyard.plugins.sched.present import place_now
 
-Starter = Callable[[State, Candidate, tuple[Share, ...]], bool]
-
 _CLAIMS_TRIED_ELSEWHERE = 16
-
-
-def would_start(state: State, job: Job, candidate: Candidate, shares: tuple[Share, ...]) -> bool:
-    """Whether nothing but other jobs' hold on these shares is in its way."""
-    if job.throttle and state.families[job.family].running >= job.throttle:
-        return False
-    refusal = limits.would_refuse(state, job, state.partitions[candidate.partition], shares)
-    return not refusal and state.switch.can_start(job)
 
 
 def suspend_all(state: State, jobs: Iterable[Job], why: SuspendedFor) -> None:
@@ -30,18 +19,18 @@ def suspend_all(state: State, jobs: Iterable[Job], why: SuspendedFor) -> None:
             suspension.suspend(state, job, why)
 
 
-def settle(state: State, start: Starter) -> None:
+def settle(state: State) -> None:
     """Before the scheduler looks at what has been freed."""
     lending = state.lending
     stirred, lending.stirred = lending.stirred, set()
     hopeful = {id for node in stirred for id in lending.earmarks.get(node, ())}
     for claim in [lending.claims[id] for id in sorted(hopeful & lending.claims.keys())]:
         if _is_vacated(state, claim):
-            _redeem(state, claim, claim.shares, start)
+            _redeem(state, claim, claim.shares)
     for claim in list(islice(lending.claims.values(), _CLAIMS_TRIED_ELSEWHERE)):
         candidate = claim.candidate
         if shares := place_now(state.pool, state.pool.open_to(candidate, state.now), candidate.resources):
-            _redeem(state, claim, shares, start)
+            _redeem(state, claim, shares)
 
     def precedence(job: Job) -> tuple[int, int, int]:
         return -pecking_order.rank(state, pecking_order.standing(job)), job.suspended_at, job.id
@@ -65,10 +54,10 @@ def _is_vacated(state: State, claim: Claim) -> bool:
     return not any(job.completing for job in suspension.borrowers(state, claim.shares))
 
 
-def _redeem(state: State, claim: Claim, shares: tuple[Share, ...], start: Starter) -> None:
+def _redeem(state: State, claim: Claim, shares: tuple[Share, ...]) -> None:
     job = claim.job
     sound = claims.stands(state, job) and (shares is not claim.shares or is_feasible(state, claim))
     claims.drop(state, job)
-    if sound and would_start(state, job, claim.candidate, shares):
+    if sound and starting.clears(state, claim.candidate, shares):
         suspend_all(state, suspension.borrowers(state, shares), "preemptor")
-        start(state, claim.candidate, shares)
+        starting.start(state, claim.candidate, shares)

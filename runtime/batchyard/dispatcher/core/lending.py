@@ -39,7 +39,7 @@ class Lending:
     preemptable: dict[Standing, dict[int, Job]] = field(default_factory=dict)
     """In the order in which they started."""
     setbacks: dict[object, tuple[float, int]] = field(default_factory=dict)
-    """For each kind of job that found no victims: when to look again, and on how many nodes."""
+    """For each kind of job that found no victims: when to look again, and which attempt that will be."""
     search_again: bool = False
     next_slice: float = 0.0
     dated: set[str] = field(default_factory=set)

@@ -3,7 +3,6 @@
 The search is background work: a step for each job, so that requests are answered in between.
 """
 
-import math
 import signal
 from collections.abc import Generator, Iterable, Iterator
 from functools import cache
@@ -12,16 +11,26 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import audit, claims, handover, lifecycle, pecking_order, suspension, victims
+from batchyard.dispatcher.core import (
+    audit,
+    claims,
+    handover,
+    lifecycle,
+    pecking_order,
+    starting,
+    suspension,
+    victims,
+)
 from batchyard.dispatcher.core.lending import Claim, Standing
 from batchyard.dispatcher.core.outlook import Outlook
 from batchyard.dispatcher.core.state import State
 from batchyard.dispatcher.core.victims import Offer, Room
-from batchyard.model import indexes
+from batchyard.model import hostlist
 from batchyard.model.job import Job, JobState, Reason
 from batchyard.model.qos import NORMAL
-from batchyard.model.resources import Share, minimum
+from batchyard.model.resources import Share
 from batchyard.plugins.sched.interface import Candidate
+from batchyard.plugins.sched.placement import eligible
 from batchyard.transport.orders import SignalSteps
 
 if TYPE_CHECKING:
@@ -29,29 +38,27 @@ if TYPE_CHECKING:
 
 _MAX_PASSED = 100
 """How many jobs that find no victims one search looks past."""
-_FIRST_SAMPLE = 64
-"""Nodes. A sample that fails is doubled, and tried again after a second for each so many."""
 
 
-def consider(state: State, start: handover.Starter) -> None:
+def consider(state: State) -> None:
     """After the scheduler's starts."""
     if state.manifest.spec.preemption.by != "none":
         state.lending.search_again = True
-        state.background.setdefault("preempt", _search(state, start))
+        state.background.setdefault("preempt", _search(state))
 
 
-def tick(state: State, start: handover.Starter) -> None:
+def tick(state: State) -> None:
     lending = state.lending
     for claim in [claim for claim in lending.claims.values() if not handover.is_feasible(state, claim)]:
         claims.drop(state, claim.job)
     if any(due <= state.uptime for due, _ in lending.setbacks.values()):
-        consider(state, start)
+        consider(state)
 
 
-def _search(state: State, start: handover.Starter) -> Iterator[None]:
+def _search(state: State) -> Iterator[None]:
     while state.lending.search_again:
         state.lending.search_again = False
-        yield from _Search(state, start).run()
+        yield from _Search(state).run()
 
 
 def _prey(state: State, hunter: Standing) -> list[Standing]:
@@ -66,8 +73,8 @@ def _standing(state: State, candidate: Candidate) -> Standing:
 
 
 class _Search:
-    def __init__(self, state: State, start: handover.Starter) -> None:
-        self._state, self._start, self._pool = state, start, state.pool
+    def __init__(self, state: State) -> None:
+        self._state, self._pool = state, state.pool
         self._passed: list[tuple[Candidate, Standing]] = []
         self._kinds: set[object] = set()
         self._plans: dict[Standing, tuple[Plan, int]] = {}
@@ -98,30 +105,31 @@ class _Search:
         return usable and state.scheduler.has(candidate)
 
     def _try(self, candidate: Candidate, hunter: Standing) -> Generator[None, None, bool]:
+        """False if it has to go on waiting for want of victims."""
         state = self._state
         kind = hunter, candidate.resources, candidate.reservation, candidate.time_limit
         self._kinds.add(kind)
-        due, size = state.lending.setbacks.get(
-            kind, (0, _FIRST_SAMPLE + 2 * minimum(candidate.resources).nodes)
-        )
+        due, attempt = state.lending.setbacks.get(kind, (0, 0))
         if due > state.uptime:
             return False
-        room = _room(state, candidate, hunter, -1, size)
+        room, more = _room(state, candidate, hunter, -1, attempt)
         if room and self._rivals(candidate, hunter):
             nodes = yield from self._clear_of_passed(candidate, hunter)
-            room = _room(state, candidate, hunter, nodes, size) if self._is_waiting(candidate) else None
-        if room and handover.would_start(state, state.jobs[candidate.job], candidate, room[0]):
-            state.lending.setbacks.pop(kind, None)
+            if not self._is_waiting(candidate):
+                return True
+            room, more = _room(state, candidate, hunter, nodes, attempt)
+        if not room:
+            # The further back it is, the less often it is worth the work.
+            pause = (not more) + len(self._passed) / 10
+            state.lending.setbacks[kind] = state.uptime + pause, (attempt + 1) * more
+            yield
+            return False
+        state.lending.setbacks.pop(kind, None)
+        if starting.clears(state, candidate, room[0]):
             for plan, _ in self._plans.values():
                 plan.hold(candidate, room[0], state.now)
-            _preempt(state, candidate, room, self._start)
-            return True
-        if room and not self._start(state, candidate, room[0]):
-            return True  # the scheduler has now set it aside, with its reason
-        size = min(size, len(state.nodes))
-        state.lending.setbacks[kind] = state.uptime + math.ceil(size / _FIRST_SAMPLE), 2 * size
-        yield
-        return False
+            _preempt(state, candidate, room)
+        return True
 
     def _rivals(self, candidate: Candidate, hunter: Standing, skipped: int = 0) -> list[Candidate]:
         """The jobs ahead of it that it could delay."""
@@ -139,7 +147,8 @@ class _Search:
         state, outlook = self._state, _WithoutPrey(self._state, hunter)
         plan, booked = self._plans.get(hunter, (None, 0))
         if plan is None:
-            for plan in survey(self._pool, outlook, self._pool.usable, reserved=bool(candidate.reservation)):
+            for step in survey(self._pool, outlook, self._pool.usable, reserved=bool(candidate.reservation)):
+                plan = step
                 yield
         assert plan
         for other in self._rivals(candidate, hunter, booked):
@@ -165,7 +174,10 @@ class _WithoutPrey(Outlook):
                 yield suspension.without_cpus(share), until
 
 
-def _room(state: State, candidate: Candidate, hunter: Standing, nodes: int, size: int) -> Room | None:
+def _room(
+    state: State, candidate: Candidate, hunter: Standing, nodes: int, attempt: int
+) -> tuple[Room | None, bool]:
+    """With whether there are nodes left to look at."""
     prey, exempt = _prey(state, hunter), state.manifest.spec.preemption.exempt_seconds
     terms = cache(lambda who: (pecking_order.rank(state, who), pecking_order.mode(state, who) != "suspend"))
 
@@ -183,22 +195,23 @@ def _room(state: State, candidate: Candidate, hunter: Standing, nodes: int, size
         return Offer(job, rank, ends) if state.now >= max(job.started, job.suspended_at) + exempt else None
 
     if not prey:
-        return None
+        return None, False
     # It must be able to start at any time until its victims' grace is over.
     latest = state.now + max(pecking_order.grace_seconds(state, who) for who in prey)
     nodes &= state.pool.open_to(candidate, state.now) & state.pool.open_to(candidate, latest)
     youngest = (job for who in prey for job in reversed(state.lending.preemptable[who].values()))
-    names = victims.sample(state, nodes, candidate.resources, youngest, size)
-    room = victims.find(state, nodes, candidate.resources, names, offer)
-    return room if room and room[1] else None  # with no victim, it is for the scheduler to start it
+    nodes &= eligible(state.pool, candidate.resources)
+    window = victims.window(state.jobs[candidate.job], attempt)
+    names = victims.sample(state, nodes, youngest, window.stop)
+    room = victims.find(state, nodes, candidate.resources, names[window], offer)
+    # With no victim, it is for the scheduler to start it.
+    return room if room and room[1] else None, len(names) > window.stop
 
 
-def _preempt(state: State, candidate: Candidate, room: Room, start: handover.Starter) -> None:
+def _preempt(state: State, candidate: Candidate, room: Room) -> None:
     job, (shares, offers) = state.jobs[candidate.job], room
-    task = state.split(job, indexes.single(job.array_tasks[0][0])) if job.array_tasks else job
-    state.scheduler.remove(task.id)
-    task.reason = Reason.RESOURCES
-    state.announce(task)
+    task = starting.single_out(state, job)
+    starting.show(state, task, Reason.RESOURCES)
     leaving = {each.job.id: each.job.attempt for each in offers if each.ends}
     nodes = state.pool.mask(share.node for share in shares)
     claims.add(state, Claim(task, task.spec, replace(candidate, job=task.id), shares, nodes, leaving))
@@ -206,7 +219,9 @@ def _preempt(state: State, candidate: Candidate, room: Room, start: handover.Sta
         audit.note(state, "preempt", struck, by=str(task.ref))
     for victim in (each.job for each in offers if each.ends and each.rank >= 0):
         _give_notice(state, victim)
-    handover.settle(state, start)
+    task.expected_start = max(int(state.now), *(each.job.grace_until for each in offers))
+    task.expected_nodes = hostlist.compress([share.node for share in shares])
+    handover.settle(state)
 
 
 def _give_notice(state: State, victim: Job) -> None:

@@ -20,19 +20,19 @@ from batchyard.dispatcher.core import (
     preemption,
     priority,
     reservations,
+    starting,
     turns,
 )
 from batchyard.dispatcher.core.outlook import Outlook
 from batchyard.dispatcher.core.state import State
-from batchyard.model import indexes
 from batchyard.model.job import Job, JobState, Reason
 from batchyard.model.manifest import Partition
-from batchyard.model.resources import Share
 from batchyard.plugins.sched.interface import Candidate, Start
 
 _STEPS_AT_ONCE = 128
 """Starts and refusals, before requests get a turn."""
 _LOOK_EVERY_SECONDS = 30
+_URGENT = ("starts", "preempt")
 
 
 def advance(state: State) -> None:
@@ -44,7 +44,7 @@ def advance(state: State) -> None:
                 _review(state, job)
         may_schedule, state.may_schedule = state.may_schedule, False
         if may_schedule and not state.quiescing and state.lending.earmarks:
-            handover.settle(state, start)
+            handover.settle(state)
         if may_schedule and not state.quiescing and "starts" not in state.background:
             _take_turns(state)
 
@@ -53,27 +53,27 @@ def tick(state: State) -> None:
     """A plugin's order may change with time alone."""
     reservations.tick(state)
     if state.lending.configured and not state.quiescing:
-        preemption.tick(state, start)
-        turns.tick(state, start)
+        preemption.tick(state)
+        turns.tick(state)
     if state.uptime - state.scheduled_uptime >= _LOOK_EVERY_SECONDS:
         state.may_schedule = True
 
 
 def _take_turns(state: State) -> None:
     steps, began, state.scheduled_uptime = 0, time.perf_counter(), state.uptime
-    for chosen in islice(state.scheduler.starts(state.pool, Outlook(state, _admits)), _STEPS_AT_ONCE):
+    for chosen in islice(state.scheduler.starts(state.pool, Outlook(state, starting.admits)), _STEPS_AT_ONCE):
         steps += 1
         if chosen:
-            start(state, *chosen)
+            starting.start(state, *chosen)
     state.cycles.main.count(state.now, steps, len(state.queue), time.perf_counter() - began)
     _explain(state)
-    if state.lending.configured:
-        preemption.consider(state, start)
+    if state.lending.configured and steps < _STEPS_AT_ONCE:
+        preemption.consider(state)
     if steps == _STEPS_AT_ONCE:
         state.background["starts"] = _carry_on(state)
     elif "backfill" in state.background:
         state.look_again = True
-    elif search := state.scheduler.look_ahead(state.pool, Outlook(state, _admits)):
+    elif search := state.scheduler.look_ahead(state.pool, Outlook(state, starting.admits)):
         state.background["backfill"] = _look_ahead(state, search)
 
 
@@ -86,10 +86,10 @@ def _look_ahead(state: State, search: Iterator[Start | None]) -> Iterator[None]:
     pool, began, steps, state.look_again = state.pool, state.now, 0, False
     for chosen in search:
         steps += 1
-        if chosen and start(state, *chosen):
+        if chosen and starting.start(state, *chosen):
             state.cycles.backfilled += 1
         yield
-        while state.to_review or state.may_schedule or "starts" in state.background:
+        while state.to_review or state.may_schedule or not state.background.keys().isdisjoint(_URGENT):
             yield  # those whose turn it is come first
         if state.pool is not pool or state.quiescing:
             break
@@ -141,7 +141,7 @@ def _offer(state: State, job: Job, ranked: list[tuple[int, Partition]]) -> Reaso
     """To the scheduler, in each partition that would take it."""
     obstacles = []
     for points, partition in ranked:
-        if reason := obstacle(state, job, partition) or _gate(state, job, partition, None):
+        if reason := obstacle(state, job, partition) or starting.gate(state, job, partition, None):
             obstacles.append(reason)
         else:
             state.scheduler.add(candidate(state, job, partition, points))
@@ -178,52 +178,6 @@ def candidate(state: State, job: Job, partition: Partition, points: int) -> Cand
     )
 
 
-def _gate(state: State, job: Job, partition: Partition, shares: tuple[Share, ...] | None) -> Reason | None:
-    """What another job's start can close at any moment, so that it is checked again at this one's."""
-    family = state.families[job.family]
-    if job.throttle and family.running >= job.throttle:
-        family.throttled[job.id] = None
-        return Reason.ARRAY_LIMIT
-    return limits.gate(state, job, partition, shares)
-
-
-def _admits(state: State, candidate: Candidate, shares: tuple[Share, ...] | None = None) -> bool:
-    job = state.queue[candidate.job]
-    if reason := _gate(state, job, state.partitions[candidate.partition], shares):
-        state.scheduler.remove(job.id, candidate.partition)
-        _show(state, job, reason)
-    return not reason
-
-
-def start(state: State, candidate: Candidate, shares: tuple[Share, ...]) -> bool:
-    """False if a limit or the switch is in the way. The candidate is then withdrawn until that changes."""
-    job = state.queue[candidate.job]
-    if not _admits(state, candidate, shares):
-        return False
-    if not state.switch.can_start(job):
-        _show(state, job, Reason.RESOURCES)
-        state.awaiting_switch.add(job.id)
-        state.scheduler.remove(job.id)
-        return False
-    task = state.split(job, indexes.single(job.array_tasks[0][0])) if job.array_tasks else job
-    state.scheduler.remove(task.id)
-    state.to_review.pop(task.id, None)
-    task.spec = task.spec.in_partition(candidate.partition)
-    state.cycles.started += 1
-    task.expected_start, task.expected_nodes = 0, ""
-    lifecycle.start(state, task, shares)
-    if task is not job and job.throttle:
-        state.to_review[job.id] = None
-    return True
-
-
-def _show(state: State, job: Job, reason: Reason) -> None:
-    """For reasons that change with every pass, and so are not stored."""
-    if job.reason is not reason:
-        job.reason = reason
-        state.announce(job)
-
-
 def _explain(state: State) -> None:
     for id, reason in state.scheduler.reasons().items():
-        _show(state, state.queue[id], reason)
+        starting.show(state, state.queue[id], reason)

@@ -20,6 +20,10 @@ def without_cpus(share: Share) -> Share:
     return replace(share, cpus=())
 
 
+def _only_cpus(share: Share) -> Share:
+    return Share(share.node, share.cpus, 0, 0)
+
+
 def can_be_stopped(state: State, job: Job) -> bool:
     return not job.configuring and state.lending.dated.isdisjoint(job.busy_nodes)
 
@@ -47,9 +51,7 @@ def follow(state: State, job: Job) -> None:
         job.reason = job.hold or (Reason.NONE if job.suspended_for == "administrator" else Reason.RESOURCES)
         if job.suspended_for != "administrator":
             state.lending.waiters[job.id] = job
-            earmarks.add(
-                state, job.id, tuple(Share(share.node, share.cpus, 0, 0) for share in job.allocation)
-            )
+            earmarks.add(state, job.id, tuple(map(_only_cpus, job.allocation)))
 
 
 def borrowers(state: State, shares: tuple[Share, ...]) -> Iterator[Job]:
@@ -76,6 +78,7 @@ def resume(state: State, job: Job) -> None:
     state.send(job.nodes, StartJob(copy(job)))
     for share in job.allocation:
         state.occupants[share.node][job.id] = share
+        state.pool.take(_only_cpus(share))
     follow(state, job)
     state.timers.set(job.id, state.now)
 

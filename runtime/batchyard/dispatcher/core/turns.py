@@ -7,36 +7,34 @@ then newcomers, then the rest. The longest wait always wins, so none starves.
 from collections import Counter
 from collections.abc import Iterator
 
-from batchyard.dispatcher.core import handover, suspension, victims
+from batchyard.dispatcher.core import handover, starting, suspension, victims
 from batchyard.dispatcher.core.state import State
 from batchyard.dispatcher.core.victims import Offer
 from batchyard.model.job import Job, JobState
 from batchyard.model.manifest import Partition
 from batchyard.plugins.sched.interface import Candidate
 
-_FIRST_SAMPLE = 16
 
-
-def tick(state: State, start: handover.Starter) -> None:
+def tick(state: State) -> None:
     lending = state.lending
     if state.uptime >= lending.next_slice and "turns" not in state.background:
         lending.next_slice = state.uptime + state.manifest.spec.preemption.time_slice_seconds
         if shared := [each for each in state.partitions.values() if each.oversubscribe > 1]:
-            state.background["turns"] = _rotate(state, shared, start)
+            state.background["turns"] = _rotate(state, shared)
 
 
-def _rotate(state: State, partitions: list[Partition], start: handover.Starter) -> Iterator[None]:
+def _rotate(state: State, partitions: list[Partition]) -> Iterator[None]:
     pool, served = state.pool, set[int]()
     for partition in partitions:
-        for _ in _Slice(state, partition, served, start).run():
+        for _ in _Slice(state, partition, served).run():
             yield
             if state.pool is not pool or state.quiescing:
                 return
 
 
 class _Slice:
-    def __init__(self, state: State, partition: Partition, served: set[int], start: handover.Starter) -> None:
-        self._state, self._partition, self._served, self._start = state, partition, served, start
+    def __init__(self, state: State, partition: Partition, served: set[int]) -> None:
+        self._state, self._partition, self._served = state, partition, served
 
     def run(self) -> Iterator[None]:
         state, partition = self._state, self._partition
@@ -72,25 +70,26 @@ class _Slice:
             slot.node.name for slot in state.pool.each(state.pool.partitions.get(self._partition.name, 0))
         ]
         for candidate in state.scheduler.waiting(state.pool, self._partition.name):
-            size = _FIRST_SAMPLE
+            attempt = 0
             while state.scheduler.has(candidate) and candidate.job not in state.to_review:
-                if not self._make_room(candidate, names[:size]):
-                    if size >= len(names):
-                        return
-                    size *= 2
-                while names and not self._has_room(names[0]):
-                    del names[0]
+                window = victims.window(state.jobs[candidate.job], attempt)
+                if self._make_room(candidate, names[window]):
+                    names[window] = filter(self._has_room, names[window])
+                elif window.stop < len(names):
+                    attempt += 1
+                else:
+                    return
                 yield
 
     def _make_room(self, candidate: Candidate, names: list[str]) -> bool:
-        state, job = self._state, self._state.jobs[candidate.job]
+        state = self._state
         nodes = state.pool.open_to(candidate, state.now)
         room = victims.find(state, nodes, candidate.resources, names, self._offer, self._full_cpus)
         if not (room and room[1]):
             return False
-        if handover.would_start(state, job, candidate, room[0]):
+        if starting.clears(state, candidate, room[0]):
             handover.suspend_all(state, (each.job for each in room[1]), "turn")
-        if self._start(state, candidate, room[0]):
+            starting.start(state, candidate, room[0])
             self._served.add(next(reversed(state.occupants[room[0][0].node])))
         return True
 

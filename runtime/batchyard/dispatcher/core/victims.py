@@ -15,6 +15,7 @@ from batchyard.model.resources import Resources, Share, minimum
 from batchyard.plugins.sched.placement import place
 
 _FEW_NODES = 8
+_LEAST_SAMPLE, _DOUBLINGS = 32, 2
 
 
 @dataclass(slots=True)
@@ -31,16 +32,24 @@ class Offer:
 Room = tuple[tuple[Share, ...], list[Offer]]
 
 
-def sample(state: State, nodes: int, asked: Resources, likeliest: Iterable[Job], most: int) -> list[str]:
-    pool = state.pool
-    if nodes.bit_count() <= most:
+def window(job: Job, attempt: int) -> slice:
+    """Which of the nodes to look at: more after the first failures, and then the next ones."""
+    wanted = job.requested.nodes
+    size = _LEAST_SAMPLE + wanted * (2 << min(attempt, _DOUBLINGS))
+    first = max(0, attempt - _DOUBLINGS) * (size - wanted + 1)
+    return slice(first, first + size)
+
+
+def sample(state: State, nodes: int, likeliest: Iterable[Job], most: int) -> list[str]:
+    """More than `most`, unless there are no more."""
+    pool, names = state.pool, dict[str, None]()
+    if nodes.bit_count() <= _LEAST_SAMPLE:
         return [slot.node.name for slot in pool.each(nodes)]
-    names = dict.fromkeys(name for name in asked.required_nodes if name in pool.slots)
     for job in likeliest:
         names.update((name, None) for name in job.busy_nodes if pool.slots[name].bit & nodes)
-        if len(names) >= most:
+        if len(names) > most:
             break
-    return list(names)[: max(most, len(asked.required_nodes))]
+    return list(names)
 
 
 def find(
@@ -52,6 +61,7 @@ def find(
     barred: Callable[[str], tuple[int, ...]] = lambda node: (),
 ) -> Room | None:
     """A place on `nodes`, with victims from `names`. `barred` gives CPUs that it may not have even so."""
+    names = [*(name for name in asked.required_nodes if name in state.nodes), *names]
     present = {id: None for name in names for id in state.occupants[name]}
     offers = [each for id in present if (each := offer(state.jobs[id]))]
     wanted = minimum(asked).cpus if not asked.exclusive else float("inf")
