@@ -246,3 +246,14 @@ def test_a_partition_widens_a_job_to_its_least_nodes_and_cpus_for_its_memory(mak
     job = world.job(world.submit(tasks=2, memory_per_node=2500))
     assert [len(share.cpus) for share in job.allocation] == [3, 3]
     assert world.shown(world.submit()) == "PartitionNodeLimit"
+
+
+def test_a_job_of_several_partitions_takes_the_first_room_under_either_qos(make_world):
+    world = make_world(partitions=[{"name": name, "nodeSets": ["n"], "qos": name} for name in "ab"])
+    for name in "ab":
+        add_qos(world, name, grp_jobs=1)
+    ids = [world.submit(partition="a,b") for _ in range(4)]
+    assert shown(world, *ids) == ["RUNNING"] * 2 + ["QOSGrpJobsLimit"] * 2
+    world.finish(next(id for id in ids if world.job(id).spec.partition == "b"))
+    set_qos(world, "b", grp_jobs=2)
+    assert [(world.shown(id), world.job(id).spec.partition) for id in ids[2:]] == [("RUNNING", "b")] * 2

@@ -4,22 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from msgspec.structs import replace
-
-from batchyard.dispatcher.core import selection
-from batchyard.dispatcher.core.access import require_administrator
-from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
 from batchyard.model import fair_tree, tres
 from batchyard.model.accounts import Association
-from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.model.factors import Factors, JobPriority, Priorities, Shares
+from batchyard.model.factors import Factors
 from batchyard.model.job import MAX_PRIORITY, Job, JobState
-from batchyard.model.limits import MAX_NUMBER
 from batchyard.model.manifest import Partition
 from batchyard.model.policy import unit_weights
-from batchyard.model.qos import Consumption
-from batchyard.transport.requests import GetPriorities, GetShares, Outcome, Top
 
 _FIRST = 4_294_901_760
 _JOBS_IN_A_STEP = 500
@@ -32,7 +23,7 @@ def of(state: State, job: Job, partition: Partition) -> int:
         return spec.priority
     if weights is None:
         return max(1, _FIRST - job.family - spec.nice)
-    factors = _factors(state, job, partition)
+    factors = factors_of(state, job, partition)
     points = (
         weights.age * factors.age
         + weights.association * factors.association
@@ -46,7 +37,7 @@ def of(state: State, job: Job, partition: Partition) -> int:
     return max(1, min(MAX_PRIORITY, int(points) - spec.nice))
 
 
-def _factors(state: State, job: Job, partition: Partition) -> Factors:
+def factors_of(state: State, job: Job, partition: Partition) -> Factors:
     scales, asked = state.scales, job.requested
     bucket = state.ledger.bucket(job.owner.user, job.spec, partition.name)
     fair_share = scales.fair_share.get(bucket.payer)
@@ -72,7 +63,7 @@ def _factors(state: State, job: Job, partition: Partition) -> Factors:
     )
 
 
-def _best(state: State, job: Job) -> int:
+def highest(state: State, job: Job) -> int:
     return max((of(state, job, partition) for partition in state.partitions_of(job)), default=job.priority)
 
 
@@ -85,7 +76,7 @@ def settings_changed(state: State) -> None:
         scales.tres_weights, scales.max_age = unit_weights(scales.weights.tres), spec.priority.max_age_seconds
         scales.top_qos = max(1, *(qos.priority for qos in state.qos.values()))
         scales.top_partition = max(1, *(partition.priority_job_factor for partition in spec.partitions))
-        scales.top_association = max(1, *(row.priority or 0 for row in _rows(state)))
+        scales.top_association = max(1, *(row.priority or 0 for row in associations(state)))
         sizes = {node_set.name: tres.of_node_set(node_set) for node_set in spec.node_sets}
         whole = sum(map(Counter, sizes.values()), Counter[str]())
         scales.nodes, scales.cpus = whole["node"] or 1, whole["cpu"] or 1
@@ -133,7 +124,9 @@ def _calculate(state: State) -> None:
             for key, meter in state.ledger.meters.items()
             if key[2]
         }
-        scales.fair_share = {key: each.factor for key, each in fair_tree.rank(_rows(state), usage).items()}
+        scales.fair_share = {
+            key: each.factor for key, each in fair_tree.rank(associations(state), usage).items()
+        }
 
 
 def _refresh(state: State) -> Iterator[None]:
@@ -141,12 +134,12 @@ def _refresh(state: State) -> Iterator[None]:
     for step in _steps(list(state.queue)):
         for id in step:
             job = state.queue.get(id)
-            if job and job.state is JobState.PENDING and not job.hold and _best(state, job) != job.priority:
+            if job and job.state is JobState.PENDING and not job.hold and highest(state, job) != job.priority:
                 state.to_review[id] = None
         yield
 
 
-def _rows(state: State) -> list[Association]:
+def associations(state: State) -> list[Association]:
     """With the users who have had jobs and no association."""
     directory, ledger = state.directory, state.ledger
     rows = [row for user in directory.associations for row in directory.associations_of(user)]
@@ -156,59 +149,3 @@ def _rows(state: State) -> list[Association]:
     return rows + [
         Association(0, *payer) for payer in payers if directory.has(payer[0]) and not directory.has(*payer)
     ]
-
-
-def get_shares(state: State, call: Asked, request: GetShares) -> Shares:
-    now, ledger = state.now, state.ledger
-    used = [Consumption(*key[1:], seconds=meter.read(now)) for key, meter in ledger.meters.items() if key[2]]
-    committed = [
-        Consumption(*bucket.payer, seconds=bucket.committed(now))
-        for bucket in ledger.buckets.values()
-        if bucket.holdings
-    ]
-    return Shares(_rows(state), used, committed)
-
-
-def get_priorities(state: State, call: Asked, request: GetPriorities) -> Priorities:
-    if state.scales.weights is None or not request.jobs:
-        return Priorities(state.scales.weights)
-    wanted = request.filter
-    jobs: Iterable[Job] = state.queue.values()
-    if wanted.refs:
-        jobs = {job.id: job for ref in wanted.refs for job, _ in selection.resolve(state, ref)}.values()
-    found = [
-        JobPriority(
-            job.id, job.owner.user, partition.name, of(state, job, partition), job.spec.nice,
-            None if job.spec.priority else _factors(state, job, partition),
-        )
-        for job in replace(wanted, partitions=()).sieve()(jobs)
-        if job.state is JobState.PENDING and 0 < job.eligible <= state.now
-        for partition in state.partitions_of(job)
-        if not wanted.partitions or partition.name in wanted.partitions
-    ]  # fmt: skip
-    return Priorities(state.scales.weights, found)
-
-
-def top(state: State, call: Asked, request: Top) -> Outcome:
-    """Ahead of the owner's other jobs of that partition, account and QOS, in the order given."""
-    require_administrator(state, call, "move a job ahead; its owner may raise the others' nice values")
-
-    def lift(job: Job) -> None:
-        if job.state is not JobState.PENDING:
-            raise RequestError(ErrorCode.JOB_NOT_PENDING, f"job {job.ref} has started")
-        spec = job.spec
-        others = (
-            state.jobs[id] for id in state.ledger.bucket(job.owner.user, spec, spec.partition).jobs - {job.id}
-        )
-        best = max((other.priority for other in others if other.state is JobState.PENDING), default=0)
-        own = _best(state, job)
-        if own <= best:
-            if spec.priority:
-                job.spec = replace(spec, priority=min(MAX_PRIORITY, best + 1))
-            else:
-                job.spec = replace(spec, nice=max(2 - MAX_NUMBER, spec.nice - (best + 1 - own)))
-            job.priority = 0 if job.hold else best + 1
-            state.save(job)
-            state.to_review[job.id] = None
-
-    return selection.apply(state, call, replace(request.filter, refs=request.filter.refs[::-1]), lift)
