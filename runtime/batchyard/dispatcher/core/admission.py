@@ -104,7 +104,7 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
 
 
 def complete(state: State, spec: JobSpec, *, batch: bool) -> JobSpec:
-    """The spec with its defaults, if the cluster could run it. They come from the first partition that could."""
+    """The spec with the defaults of the first of its partitions that could run it."""
     if "," not in spec.partition:
         return _complete(state, spec, _partition(state, spec.partition), (), batch)
     names = tuple(dict.fromkeys(name for name in spec.partition.split(",") if name)) or ("",)

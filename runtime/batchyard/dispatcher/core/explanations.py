@@ -108,10 +108,11 @@ def _cause(state: State, job: Job) -> str:
             return f"partition {spec.partition} starts no jobs while it is {partition.state}"
         case Reason.PARTITION_TIME_LIMIT:
             asked = _span(60 * spec.time_limit) if spec.time_limit else "unlimited time"
-            return f"it asks for {asked}, and partition {partition.name} allows {_span(60 * partition.max_minutes)}"
+            most = _span(60 * partition.max_minutes)
+            return f"it asks for {asked}, and partition {partition.name} allows {most}"
         case Reason.PARTITION_NODE_LIMIT:
-            most = _counted(partition.max_nodes or 0, "node")
-            return f"it needs {minimum(spec.resources).nodes} nodes, and partition {partition.name} allows {most}"
+            least, most = minimum(spec.resources).nodes, _counted(partition.max_nodes or 0, "node")
+            return f"it needs {least} nodes, and partition {partition.name} allows {most}"
         case Reason.PARTITION_CONFIG:
             return f"it needs {_request(job)}, which partition {partition.name} could not give even if empty"
     if job.id in state.awaiting_switch:

@@ -38,7 +38,10 @@ class Responsive(Backfill):
         order = candidate.order
         if candidate.since + self._patience <= self._now:
             return *order[:RANK], 0, candidate.since, *order
-        return *order[:RANK], candidate.time_limit or MAX_NUMBER, minimum(candidate.resources).cpus, *order
+        if candidate.time_limit:
+            return *order[:RANK], candidate.time_limit, 0, *order
+        # With nothing known of its length, a narrow job is the more likely to be out of the way soon.
+        return *order[:RANK], MAX_NUMBER, minimum(candidate.resources).cpus, *order
 
     def add(self, candidate: Candidate) -> None:
         super().add(candidate)
