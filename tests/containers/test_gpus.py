@@ -47,7 +47,8 @@ def test_the_roles_take_types_from_nvidia_smi_unless_they_are_stated(stated, typ
     ).encode()
     deployed = complete(written, {"n1": measured(4, 8192, 0, ["/dev/nvidia1", "/dev/nvidia0"], report)}, b"")
     assert read_manifest(deployed.encode()).spec.node_sets[0].gpu_types == types
-    assert complete(written, {}, deployed.encode()) == deployed
+    for found in {}, {"n1": measured(4, 8192, 0, ["/dev/nvidia0", "/dev/nvidia1"])}:
+        assert complete(written, found, deployed.encode()) == deployed
 
 
 def test_gpus_are_counted_whatever_their_numbers(tmp_path):

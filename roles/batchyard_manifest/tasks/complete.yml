@@ -20,7 +20,7 @@
 
 - name: Ask the driver for the GPUs' models
   ansible.builtin.command: nvidia-smi -q -x
-  when: batchyard_manifest_gpus.files | default([]) | length > 0
+  when: batchyard_manifest_find_gpu_types | bool and batchyard_manifest_gpus.files | default([]) | length > 0
   register: batchyard_manifest_gpu_models
   changed_when: false
   failed_when: false
