@@ -176,6 +176,7 @@ def test_a_gres_conf_without_node_names_holds_for_nodes_that_have_gpus(read):
     ("line", "section", "fields"),
     [
         ("SchedulerType=sched/builtin", "scheduler", {"plugin": "fifo"}),
+        ("SchedulerParameters=bf_continue,bf_max_job_test=900", "scheduler", {"options": {"depth": 900}}),
         ("PriorityType=priority/basic PriorityWeightAge=5", "priority", None),
         (
             "PriorityDecayHalfLife=0 PriorityFlags=MAX_TRES",

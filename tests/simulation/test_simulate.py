@@ -112,6 +112,7 @@ def test_the_command_writes_schedules_that_it_can_read_and_a_page(tmp_path, caps
         (f"; MaxProcs: 1\n{row(0, 9, 1)}", ("--sched", "best"), "there is no sched plugin 'best'"),
         (f"; MaxProcs: 1\n{row(0, 9, 1)}", ("--sched", "fifo:x"), "expected OPTION=VALUE"),
         (f"; MaxProcs: 1\n{row(0, 9, 1)}", ("-o", "t.swf"), "is the trace itself"),
+        (f"; MaxProcs: 1\n{row(0, 9, 1)}", ("--sched", "backfill:x=1"), "unknown field `x`"),
     ],
 )
 def test_bad_input_is_refused_by_name(tmp_path, monkeypatch, text, arguments, problem):
@@ -119,3 +120,38 @@ def test_bad_input_is_refused_by_name(tmp_path, monkeypatch, text, arguments, pr
     (tmp_path / "t.swf").write_text(text)
     with pytest.raises(LaunchError, match=problem):
         simulate("t.swf", *arguments)
+
+
+def test_fair_share_lets_another_group_pass_one_that_has_had_the_machine():
+    jobs = trace(row(0, 3600, 4), row(1, 100, 4), row(2, 100, 4, user=2, group=2))
+    assert times(play(jobs, nodes=1, cpus=4))[1:] == [(3600, 3700), (3700, 3800)]
+    fair = {"weights": {"fairShare": 1000}}
+    assert times(play(jobs, nodes=1, cpus=4, priority=fair))[1:] == [(3700, 3800), (3600, 3700)]
+
+
+@pytest.mark.parametrize(
+    ("mode", "victim"), [("suspend", (0, 1100)), ("requeue", (150, 1150)), ("cancel", None)]
+)
+def test_a_preempted_job_goes_on_or_begins_again_or_is_lost(mode, victim):
+    jobs = trace("; Queue: 1 urgent", row(0, 1000, 4), row(50, 100, 4, queue=1))
+    tiers = [{"name": "low", "default": True}, {"name": "urgent", "priorityTier": 2}]
+    partitions = [each | {"nodeSets": ["n"], "defaultMemoryPerCpu": "1Mi"} for each in tiers]
+    schedule = play(
+        jobs, nodes=1, cpus=4, partitions=partitions, preemption={"by": "partition", "mode": mode}
+    )
+    assert times(schedule) == [*filter(None, [victim]), (50, 150)]
+    assert schedule.omitted == ({} if victim else {"cancelled by the policy": [3]})
+
+
+def test_jobs_that_take_turns_share_the_time():
+    partition = {"name": "p", "nodeSets": ["n"], "oversubscribe": 2, "defaultMemoryPerCpu": "1Mi"}
+    first, second = times(
+        play(trace(row(0, 300, 4), row(0, 300, 4)), nodes=1, cpus=4, partitions=[partition])
+    )
+    assert second[0] <= 30 and first[1] > 500 and max(first[1], second[1]) == 600
+
+
+def test_backfill_goes_by_limits_and_not_by_run_times():
+    assert times(play(trace(*WIDE_SECOND), "backfill:reservations=1"))[2] == (2, 7)
+    modest = (*WIDE_SECOND[:2], row(2, 5, 2, 6000))
+    assert times(play(trace(*modest), "backfill:reservations=1"))[2] == (150, 155)

@@ -11,6 +11,7 @@ from batchyard.moving import values
 from batchyard.moving.conf_files import Settings
 from batchyard.moving.partitions import preempt_mode
 from batchyard.moving.values import Part
+from batchyard.plugins.sched.backfill import MAX_DEPTH
 
 Fields = dict[str, Any]
 
@@ -28,7 +29,7 @@ def _note_others(cluster: Settings, key: str, *carried: str) -> None:
 
 
 def _scheduler(cluster: Settings) -> Fields:
-    _note_others(cluster, "SchedulerParameters", "max_switch_wait")
+    _note_others(cluster, "SchedulerParameters", "max_switch_wait", "bf_max_job_test")
     _note_others(
         cluster, "SelectTypeParameters", "cr_cpu", "cr_core", "cr_memory", "cr_cpu_memory", "cr_core_memory"
     )
@@ -37,7 +38,11 @@ def _scheduler(cluster: Settings) -> Fields:
             "SelectTypeParameters SelectType",
             "memory is now allocated and enforced too; a job that asks for none gets its CPUs' share",
         )
-    return {"plugin": "fifo"} if cluster.get("SchedulerType", values.plugin) == "builtin" else {}
+    if cluster.get("SchedulerType", values.plugin) == "builtin":
+        return {"plugin": "fifo"}
+    depth = values.assignments(cluster.text("SchedulerParameters")).get("bf_max_job_test", "")
+    given = values.is_count(depth) and min(values.count(depth), MAX_DEPTH)
+    return {"options": {"depth": given}} if given else {}
 
 
 def _priority(cluster: Settings) -> Fields:

@@ -90,6 +90,9 @@ class _Replay:
         state = State(snapshot, manifest, scheduler, switch, Address("trace", 1), 0, self._now)
         self._core = Core(state, snapshot)
         self._jobs = trace.jobs
+        self._weighted = spec.priority.weighted
+        self._has_turns = any(partition.oversubscribe > 1 for partition in spec.partitions)
+        self._exempt_seconds = spec.preemption.exempt_seconds
         self._partitions, self._queues = (
             {number: name for number, name in trace.names(kind).items() if name in state.partitions}
             for kind in ("Partition", "Queue")
@@ -102,20 +105,12 @@ class _Replay:
 
     def run(self) -> Schedule:
         state, ends, arrivals = self._core.state, self._ends, self._jobs[::-1]
-        weighted = state.manifest.spec.priority.weighted
         for name in state.nodes:
-            self._say(name, orders.Register("spool/1", Address(name, 1), 0))
+            self._say(name, orders.Register("spool/1", Address(name, 1), 0, suspends=True))
             self._say(name, orders.Heartbeat(0.0))
         self._settle()
-        while True:
-            arrival = _EPOCH + arrivals[-1].submitted if arrivals else math.inf
-            moment = min(arrival, ends[0][0] if ends else math.inf, state.timers.soonest())
-            if moment == math.inf:
-                break
+        while (moment := self._next(_EPOCH + arrivals[-1].submitted if arrivals else math.inf)) < math.inf:
             before, self._now = self._now, max(self._now, math.ceil(moment))
-            if weighted and self._now - before > 1:
-                # Priorities would have been kept up to date meanwhile.
-                self._core.handle(events.Tick(self._now - before - 1), before := self._now - 1)
             while ends and ends[0][0] == self._now:
                 self._finish(heapq.heappop(ends)[1])
             while arrivals and _EPOCH + arrivals[-1].submitted == self._now:
@@ -126,6 +121,17 @@ class _Replay:
             waiting = state.queue.get(id)
             self._omit(job, f"waits for ever, for {waiting.reason}" if waiting else "cancelled by the policy")
         return self._schedule
+
+    def _next(self, arrival: float) -> float:
+        """The dispatcher ticks all the time, but only these ticks can change anything."""
+        state = self._core.state
+        moment = min(arrival, self._ends[0][0] if self._ends else math.inf, state.timers.soonest())
+        if len(state.queue) == len(self._running) and not state.lending.waiters:
+            return moment
+        if self._has_turns and self._running:
+            moment = min(moment, _EPOCH + state.lending.next_slice)
+        # Priorities must be up to date before anything is freed.
+        return moment - 1 if self._weighted and moment > self._now + 1 else moment
 
     def _omit(self, job: TraceJob, why: str) -> None:
         self._schedule.omitted.setdefault(why, []).append(job.line)
@@ -197,6 +203,8 @@ class _Replay:
         elif run.due is None:
             run.due = self._now + run.left
             heapq.heappush(self._ends, (run.due, job.id))
+            if 0 < self._exempt_seconds < run.left:  # no end, but a moment to look for victims again
+                heapq.heappush(self._ends, (self._now + self._exempt_seconds, job.id))
 
     def _finish(self, id: int) -> None:
         """All of its nodes are free at once, before anything is scheduled."""

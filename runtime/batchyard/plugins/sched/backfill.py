@@ -23,14 +23,14 @@ from batchyard.plugins.sched.waitlist import Entry, Key
 if TYPE_CHECKING:
     from batchyard.plugins.sched.plan import Plan
 
-_MAX_DEPTH = 100_000
+MAX_DEPTH = 100_000
 _CHECKS_IN_A_STEP = 50
 
 
 class BackfillSettings(Settings, frozen=True):
-    depth: Annotated[int, Meta(ge=1, le=_MAX_DEPTH)] = 500
+    depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] = 500
     """How many waiting jobs a pass looks at, among those that want the same nodes."""
-    reservations: Annotated[int, Meta(ge=1, le=_MAX_DEPTH)] | None = None
+    reservations: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] | None = None
     """How many of them are safe from delay. By default all."""
 
 
