@@ -78,14 +78,16 @@ def tick(state: State) -> None:
     if state.now < state.reservations_due:
         return
     for reservation in [each for each in state.reservations.values() if each.end <= state.now]:
-        for job in jobs_in(state, reservation.name):
-            state.to_review[job.id] = None
-            if job.under_way:
-                lifecycle.stop(state, job, JobState.TIMEOUT, Reason.TIME_LIMIT)
         close(state, reservation)
         if upcoming := next(occurrences(reservation, state.now), None):
             start, end = upcoming
             put(state, replace(reservation, id=new_id(state), start=start, end=end, segment=0, changed=0))
+        for job in jobs_in(state, reservation.name):
+            state.to_review[job.id] = None
+            if job.under_way:
+                lifecycle.stop(state, job, JobState.TIMEOUT, Reason.TIME_LIMIT)
+            elif job.state is JobState.PENDING:
+                obstacle(state, job)
     publish(state)
 
 
@@ -121,7 +123,7 @@ def obstacle(state: State, job: Job) -> Reason | None:
         job.reservation_id = reservation.id if reservation else 0
         state.save(job)
     if reservation is None:
-        job.spec, job.hold = replace(job.spec, reservation=""), Reason.RESERVATION_DELETED
+        job.spec, job.hold = replace(job.spec, reservation=""), job.hold or Reason.RESERVATION_DELETED
         job.priority = job.eligible = 0
         state.save(job)
         return job.hold
