@@ -8,14 +8,15 @@ AS_ROOT = $(filter-out test demo,$(FIRST) $(OTHERS) $(LAST))
 AS_USER = setpriv --reuid $(CI_USER) --regid $(CI_USER) --init-groups \
     env HOME=$(CI_WORK)/home USER=$(CI_USER) LOGNAME=$(CI_USER) PATH=/usr/bin:/bin \
     PYTEST_ADDOPTS='-p no:cacheprovider' HYPOTHESIS_STORAGE_DIRECTORY=$(CI_WORK)/home/hypothesis
-# If another job is installing them, this waits for it.
-INSTALL = tests/rigs/slurm-rig install; tests/rigs/install-packages \
+# Each of these waits if another job is at it.
+TOOLS = flock --close $(CI_WORK) make --silent kube-tools .cache/apptainer/bin/apptainer
+PACKAGES = tests/rigs/slurm-rig install; tests/rigs/install-packages \
     gcc libc6-dev mpich libmpich-dev openmpi-bin libopenmpi-dev qemu-system-x86 postgresql
 SELDOM_IMPORTED = packages/(kubernetes|ansible_test|mypyc?|pip|setuptools|.*/tests)/
 WORKERS = 2
 
-.PHONY: all environment packages kube-tools $(AS_ROOT) test demo
-all: packages kube-tools environment $(FIRST) $(OTHERS) $(LAST)
+.PHONY: all environment packages tools $(AS_ROOT) test demo
+all: packages tools environment $(FIRST) $(OTHERS) $(LAST)
 
 # Other users cannot write byte code here, and would compile it at every start. Collecting makes the rest.
 environment:
@@ -24,15 +25,15 @@ environment:
 	    .venv/bin/python -m pytest --collect-only -qqq || :'
 
 packages:
-	.ci/job $@ sh -ec '$(INSTALL)'
+	.ci/job $@ sh -ec '$(PACKAGES)'
 
-kube-tools:
-	.ci/job $@ make $@
+tools:
+	.ci/job $@ $(TOOLS)
 
 test test-slurm: WORKERS = 4
 
 $(AS_ROOT): environment
-	.ci/job $@ sh -ec '$(INSTALL); make $@ WORKERS=$(WORKERS)'
+	.ci/job $@ sh -ec '$(PACKAGES); $(TOOLS); make $@ WORKERS=$(WORKERS)'
 
 test demo: environment
 	.ci/job $@ $(AS_USER) make $@ WORKERS=$(WORKERS)
