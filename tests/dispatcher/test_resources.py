@@ -1,8 +1,11 @@
 """Weights, switches, generic resources and missing GPUs, through the core."""
 
 import logging
+import random
+from contextlib import suppress
 
 import pytest
+from msgspec.structs import asdict
 
 from batchyard.dispatcher.core import network
 from batchyard.model.errors import ErrorCode, RequestError
@@ -10,6 +13,7 @@ from batchyard.model.manifest_reader import ManifestError
 from batchyard.model.topology import Topology
 from batchyard.transport import orders, requests
 from tests.dispatcher.world import ROOT, manifest
+from tests.plugins.sched.test_placement_property import random_request
 
 
 def switches(**below):
@@ -173,3 +177,33 @@ def test_a_node_short_of_gpus_is_drained_until_they_are_back(make_world):
 def test_a_bad_manifest_names_the_cause(spec, cause):
     with pytest.raises(ManifestError, match=cause):
         manifest(**spec)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_accepted_job_starts_in_the_end(make_world, seed):
+    hardware = [
+        {"features": ["x", "y"], "cpus": 4},
+        {"features": ["x", "z"], "gpus": 2, "gpuType": "a", "gres": {"f:p": 1, "f:q": 2}},
+        {"features": ["y", "z"], "gpus": 4, "gpuType": ["a", "b", "a", "b"], "weight": 5},
+    ]
+    sets = [
+        {"name": f"s{number}", "hosts": f"n[{3 * number}-{3 * number + 2}]", "cpus": 8, "memory": "1600Mi"}
+        | each
+        for number, each in enumerate(hardware)
+    ]
+    tree = switches(a="n[0-1]", b="n[2-4]", c="n[5-8]", top="a,b,c")
+    world = make_world(nodeSets=sets, partition={"nodeSets": ["s0", "s1", "s2"]}, topology=tree)
+    rng, jobs = random.Random(seed), []
+    for _ in range(60):
+        with suppress(RequestError):
+            jobs.append(world.submit(time_limit=rng.randint(10, 99), **asdict(random_request(rng))))
+    waiting = {id for id in jobs if world.shown(id) != "PartitionConfig"}
+    assert len(waiting) > 30
+    while waiting:
+        if not any(world.shown(id) == "RUNNING" for id in waiting):
+            world.wait(301)  # for --switches
+        running = [id for id in sorted(waiting) if world.shown(id) == "RUNNING"]
+        assert running, [world.job(id).spec.resources for id in waiting]
+        waiting.remove(done := rng.choice(running))
+        world.finish(done)
+        world.check()
