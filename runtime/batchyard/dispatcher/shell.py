@@ -21,6 +21,7 @@ from batchyard.dispatcher.core.events import Asked, Event, Instruction
 from batchyard.dispatcher.core.machine import Core
 from batchyard.dispatcher.core.state import State
 from batchyard.dispatcher.fanout import FanOut, Operation
+from batchyard.dispatcher.garbage import Collector
 from batchyard.dispatcher.measures import measure
 from batchyard.dispatcher.peers import Peers
 from batchyard.dispatcher.policy_runner import PolicyRunner
@@ -283,7 +284,10 @@ class Shell:
 
     async def _tick(self) -> None:
         before = time.monotonic()
+        collector = Collector(before)
         while True:
+            if self._core:
+                collector.tick(before, len(self._core.state.jobs) + len(self._core.state.nodes))
             self._post(events.Tick(min(time.monotonic() - before, 2 * _TICK_SECONDS)))
             before = time.monotonic()
             await asyncio.sleep(_TICK_SECONDS)

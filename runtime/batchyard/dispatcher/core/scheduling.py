@@ -102,7 +102,7 @@ def _review(state: State, job: Job) -> None:
     if state.lending.claims and claims.stands(state, job):
         return
     lifecycle.withdraw(state, job)
-    spec, before = job.spec, (job.reason, job.eligible)
+    spec, before = job.spec, (Reason.PRIORITY if job.reason is Reason.RESOURCES else job.reason, job.eligible)
     if spec.deadline:
         last_chance = spec.deadline - 60 * (spec.time_limit or 0)
         if state.now >= last_chance + 1:
