@@ -28,6 +28,8 @@ class ErrorCode(StrEnum):
     INVALID_ARRAY = auto()
     INVALID_DEPENDENCY = auto()
     INVALID_TIME_LIMIT = auto()
+    INVALID_TIME_MIN = auto()
+    INVALID_LICENSE = auto()
     MEMORY_UNAVAILABLE = auto()
     CPUS_UNAVAILABLE = auto()
     CONFIGURATION_UNAVAILABLE = auto()

@@ -45,6 +45,7 @@ class Reason(StrEnum):
     HELD_USER = "JobHeldUser"
     HELD_ADMIN = "JobHeldAdmin"
     HELD_MAX_REQUEUE = "JobHoldMaxRequeue"
+    LICENSES = "Licenses"
     BEGIN_TIME = "BeginTime"
     ARRAY_LIMIT = "JobArrayTaskLimit"
     NODES_UNAVAILABLE = "ReqNodeNotAvail"
@@ -170,11 +171,19 @@ class JobSpec(Record, frozen=True):
     profiling: Profiling | None = None
     partitions: tuple[Text, ...] = ()
     """Where it names several. `partition` is then the first that could take it, until it starts in one."""
+    image: Image | None = None
+    licenses: Text = ""
+    """As in `ansys:2,matlab`."""
+    time_min: Count = 0
+    """Minutes to which its time limit may be lowered. 0 if it may not be."""
+
+    @property
+    def shortest(self) -> int:
+        """The least time limit that it may start with. 0 is unlimited."""
+        return min(self.time_min, self.time_limit or self.time_min) or self.time_limit or 0
 
     def in_partition(self, name: str) -> "JobSpec":
         return self if name == self.partition else msgspec.structs.replace(self, partition=name)
-
-    image: Image | None = None
 
 
 class Tail(Record, frozen=True):
@@ -268,6 +277,8 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     grace_until: int = 0
     reservation_id: int = 0
     """Of the reservation in which it started."""
+    wanted_time: int | None = None
+    """Its time limit before that was lowered for this attempt."""
 
     @property
     def family(self) -> int:
@@ -344,6 +355,8 @@ class JobChange(Record, frozen=True):
     reservation: Text | None = None
     partition: Text | None = None
     time_limit: Count | None = None
+    time_min: Count | None = None
+    licenses: Text | None = None
     time_limit_increase: Nice | None = None
     begin: Timestamp | None = None
     nice: Nice | None = None

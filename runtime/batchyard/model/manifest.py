@@ -8,6 +8,7 @@ from msgspec import Meta
 from batchyard.model import hostlist
 from batchyard.model.audit import AuditSettings
 from batchyard.model.kubernetes import Kubernetes
+from batchyard.model.licenses import NAME_PATTERN as LICENSE_PATTERN
 from batchyard.model.limits import MAX_AMOUNT, MAX_ARRAY_SIZE, MAX_HOSTS
 from batchyard.model.policy import Enforcement, Priority
 from batchyard.model.preemption import PartitionState, Preemption, PreemptMode
@@ -398,6 +399,10 @@ class ClusterSpec(Section, frozen=True):
     audit: AuditSettings = AuditSettings()
     kubernetes: Kubernetes = Kubernetes()
     topology: Topology = Topology()
+    licenses: Annotated[
+        dict[Annotated[str, Meta(pattern=LICENSE_PATTERN)], Annotated[int, Meta(ge=0, le=2**32 - 1)]],
+        Meta(max_length=1000, description="What jobs take with `--licenses`, such as `{ansys: 20}`."),
+    ] = {}
 
     @property
     def default_partition(self) -> str | None:

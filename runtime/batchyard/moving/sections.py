@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from batchyard.model import manifest, policy
+from batchyard.model import licenses, manifest, policy
 from batchyard.model.preemption import Preemption
 from batchyard.model.units import parse_minutes
 from batchyard.moving import values
@@ -114,6 +114,10 @@ def _jobs(cluster: Settings) -> Fields:
     return part.fields
 
 
+def _licenses(cluster: Settings) -> Fields:
+    return dict(cluster.get("Licenses", licenses.parse) or {})
+
+
 def _containers(cluster: Settings) -> Fields:
     part = Part(cluster, manifest.Containers)
     for key, field in _PROGRAMS.items():
@@ -179,6 +183,7 @@ SECTIONS: dict[str, Callable[[Settings], Fields]] = {
     "enforcement": _enforcement,
     "preemption": _preemption,
     "jobs": _jobs,
+    "licenses": _licenses,
     "containers": _containers,
     "healthCheck": _health_check,
     "switch": _switch,

@@ -20,6 +20,8 @@ _TEXTS = {
     ErrorCode.INVALID_QOS: "Invalid qos specification",
     ErrorCode.INVALID_GRES: "Invalid generic resource (gres) specification",
     ErrorCode.INVALID_FEATURE: "Invalid feature specification",
+    ErrorCode.INVALID_LICENSE: "Invalid license specification",
+    ErrorCode.INVALID_TIME_MIN: "Invalid time-min specification (exceeds job's time or other limits)",
     ErrorCode.INVALID_ARRAY: "Invalid job array specification",
     ErrorCode.INVALID_DEPENDENCY: "Job dependency problem",
     ErrorCode.INVALID_TIME_LIMIT: "Requested time limit is invalid (missing or exceeds some limit)",

@@ -16,13 +16,14 @@ from batchyard.dispatcher.core import (
     reservations,
     scheduling,
     site_policy,
+    time_range,
 )
 from batchyard.dispatcher.core.access import is_administrator, require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.family import Family
 from batchyard.dispatcher.core.fit import check_fit, requested
 from batchyard.dispatcher.core.state import State
-from batchyard.model import indexes, limits
+from batchyard.model import indexes, licenses, limits
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobSpec, Reason, Script
@@ -98,7 +99,7 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
     if spec.priority and not is_administrator(state, call):
         spec = replace(spec, priority=0)  # passed over as in Slurm, since portals send one for everybody
     spec = entitlement.admit(state, call.caller, spec, timed=submission.spec.time_limit is not None)
-    if spec.deadline and max(int(state.now), spec.begin) + 60 * (spec.time_limit or 0) > spec.deadline:
+    if spec.deadline and max(int(state.now), spec.begin) + 60 * spec.shortest > spec.deadline:
         raise RequestError(ErrorCode.INVALID_TIME_LIMIT, "the job could not end by its deadline")
     return spec
 
@@ -122,6 +123,8 @@ def _complete(
 ) -> JobSpec:
     cluster, asked = state.manifest.spec, spec.resources
     check_texts(spec)
+    if spec.licenses:
+        _check_licenses(spec.licenses, cluster.licenses)
     if spec.image:
         images.check(spec.image)
         asked = replace(asked, needs_images=True)
@@ -134,9 +137,20 @@ def _complete(
         partition=partition.name,
         partitions=names,
         resources=asked,
-        time_limit=partition.default_minutes if spec.time_limit is None else spec.time_limit,
+        time_limit=time_range.wanted(spec, partition),
         requeue=batch and (cluster.jobs.requeue if spec.requeue is None else spec.requeue),
     )
+
+
+def _check_licenses(text: str, totals: dict[str, int]) -> None:
+    try:
+        for name, count in licenses.parse(text).items():
+            if name not in totals:
+                raise ValueError(f"there is no licence {name}; `scontrol show licenses` lists them")
+            if count > totals[name]:
+                raise ValueError(f"it asks for {count} of licence {name}, and the cluster has {totals[name]}")
+    except ValueError as error:
+        raise RequestError(ErrorCode.INVALID_LICENSE, str(error)) from None
 
 
 def check_texts(spec: JobSpec) -> None:

@@ -29,7 +29,7 @@ def stands(state: State, job: Job) -> bool:
     claim = state.lending.claims.get(job.id)
     if not claim or job.hold or job.spec is not claim.spec or job.dependency:
         return False
-    if job.spec.deadline and state.now > job.spec.deadline - 60 * (job.spec.time_limit or 0):
+    if job.spec.deadline and state.now > job.spec.deadline - 60 * job.spec.shortest:
         return False
     return state.partitions[claim.candidate.partition].state in ("UP", "DRAIN")
 

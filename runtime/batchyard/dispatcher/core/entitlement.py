@@ -18,7 +18,7 @@ from batchyard.model.manifest import Partition
 from batchyard.model.process import Identity
 from batchyard.model.resources import Totals
 
-_BEARING = attrgetter("account", "qos", "partition", "partitions", "resources", "time_limit")
+_BEARING = attrgetter("account", "qos", "partition", "partitions", "resources", "time_limit", "time_min")
 
 
 def _violation(rule: Rule, clause: str, *, passing: bool = False) -> RequestError:
@@ -42,6 +42,8 @@ def admit(state: State, owner: Identity, spec: JobSpec, *, timed: bool) -> JobSp
     least = fit.requested(state, spec)
     if not timed:
         spec = replace(spec, time_limit=_default_minutes(state, bucket, spec, least))
+    if spec.time_min and (most := _default_minutes(state, bucket, spec, least)):
+        spec = replace(spec, time_limit=max(spec.time_min, min(most, spec.time_limit or most)))
     if any("DenyOnLimit" in qos.flags for qos in bucket.qualities):
         holding = state.ledger.holding(spec, spec.partition, least, [])
         if rule := limits.broken_alone(bucket, holding):

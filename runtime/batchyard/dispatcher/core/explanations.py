@@ -107,7 +107,7 @@ def _cause(state: State, job: Job) -> str:
         case Reason.PARTITION_DOWN | Reason.PARTITION_INACTIVE:
             return f"partition {spec.partition} starts no jobs while it is {partition.state}"
         case Reason.PARTITION_TIME_LIMIT:
-            asked = _span(60 * spec.time_limit) if spec.time_limit else "unlimited time"
+            asked = _span(60 * spec.shortest) if spec.shortest else "unlimited time"
             most = _span(60 * partition.max_minutes)
             return f"it asks for {asked}, and partition {partition.name} allows {most}"
         case Reason.PARTITION_NODE_LIMIT:
@@ -163,7 +163,7 @@ def _competition(state: State, job: Job) -> str:
             if suitable & pool.nodes_of(other.partition, other.reservation):
                 ahead[other.job] = None
         return "thousands of jobs are ahead of it"
-    end = state.now + 60 * (spec.time_limit or _HALF_A_YEAR)
+    end = state.now + 60 * (spec.shortest or _HALF_A_YEAR)
     in_the_way = [
         name
         for name, window in pool.windows.items()

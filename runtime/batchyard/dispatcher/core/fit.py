@@ -4,7 +4,6 @@ As in Slurm, what no node could satisfy is refused, while a job that only needs 
 partition has is accepted, and waits for an administrator to change that. So does one submitted held.
 """
 
-
 from msgspec.structs import replace
 
 from batchyard.dispatcher.core import hardware, images
@@ -45,7 +44,7 @@ def obstacle(state: State, spec: JobSpec, partition: Partition) -> Reason | None
         return Reason.PARTITION_CONFIG
     if minimum(spec.resources).nodes > (partition.max_nodes or MAX_HOSTS):
         return Reason.PARTITION_NODE_LIMIT
-    return None if partition.allows(spec.time_limit or 0) else Reason.PARTITION_TIME_LIMIT
+    return None if partition.allows(spec.shortest) else Reason.PARTITION_TIME_LIMIT
 
 
 def check_counts(asked: Resources) -> None:

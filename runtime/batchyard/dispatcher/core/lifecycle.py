@@ -17,6 +17,7 @@ from batchyard.dispatcher.core import (
     power,
     steps,
     suspension,
+    time_range,
 )
 from batchyard.dispatcher.core.state import ANY_JOB, State
 from batchyard.model.job import Job, JobState, Reason, Tail
@@ -264,6 +265,7 @@ def requeue(state: State, job: Job) -> None:
     job.next_step = job.ready_after = 0
     job.allocation = job.notices = ()
     job.forget_interruptions()
+    time_range.restore(job)
     job.requeue_after = job.step_out_of_memory = False
     job.cancelled_by, job.switch_data = None, b""
     state.transition(job, JobState.PENDING)

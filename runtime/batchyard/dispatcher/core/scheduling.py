@@ -21,6 +21,7 @@ from batchyard.dispatcher.core import (
     priority,
     reservations,
     starting,
+    time_range,
     turns,
 )
 from batchyard.dispatcher.core.outlook import Outlook
@@ -104,7 +105,7 @@ def _review(state: State, job: Job) -> None:
     lifecycle.withdraw(state, job)
     spec, before = job.spec, (Reason.PRIORITY if job.reason is Reason.RESOURCES else job.reason, job.eligible)
     if spec.deadline:
-        last_chance = spec.deadline - 60 * (spec.time_limit or 0)
+        last_chance = spec.deadline - 60 * spec.shortest
         if state.now >= last_chance + 1:
             lifecycle.stop(state, job, JobState.DEADLINE, Reason.DEADLINE)
             return
@@ -160,11 +161,12 @@ def obstacle(state: State, job: Job, partition: Partition) -> Reason | None:
 
 
 def candidate(state: State, job: Job, partition: Partition, points: int) -> Candidate:
-    spec, most = job.spec, limits.as_seen(state, job, partition).max_nodes
+    spec, bounds = job.spec, limits.as_seen(state, job, partition)
+    minutes = time_range.longest(spec, bounds)
     asked = network.without_lapsed_switches(state, job, spec.resources)
     if partition.exclusive and not asked.exclusive:
         asked = replace(asked, exclusive=True)
-    if most:
+    if most := bounds.max_nodes:
         asked = replace(asked, max_nodes=min(most, asked.max_nodes or asked.min_nodes or most))
     order = (
         -pecking_order.reach(state, spec.qos),
@@ -174,7 +176,7 @@ def candidate(state: State, job: Job, partition: Partition, points: int) -> Cand
         job.array_tasks[0][0] if job.array_tasks else 0,
     )
     return Candidate(
-        job.id, order, partition.name, asked, spec.time_limit or 0, spec.reservation, job.eligible
+        job.id, order, partition.name, asked, minutes, spec.reservation, job.eligible, spec.time_min
     )
 
 

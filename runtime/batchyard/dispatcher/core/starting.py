@@ -1,7 +1,6 @@
 """The last checks before a pending job starts, and its start."""
 
-
-from batchyard.dispatcher.core import lifecycle, limits
+from batchyard.dispatcher.core import lifecycle, limits, time_range
 from batchyard.dispatcher.core.state import State
 from batchyard.model import indexes
 from batchyard.model.job import Job, Reason
@@ -54,6 +53,8 @@ def start(state: State, candidate: Candidate, shares: tuple[Share, ...]) -> bool
     job = state.queue[candidate.job]
     task = single_out(state, job)
     task.spec = task.spec.in_partition(candidate.partition)
+    if task.spec.time_min:
+        time_range.grant(task, candidate.time_limit, state.now)
     state.cycles.started += 1
     task.expected_start, task.expected_nodes = 0, ""
     lifecycle.start(state, task, shares)

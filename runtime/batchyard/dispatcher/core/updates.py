@@ -26,7 +26,17 @@ from batchyard.model.units import UNLIMITED
 from batchyard.transport.requests import Outcome, Update
 
 _ANY_TIME = ("name", "comment", "requeue", "mail_events", "mail_user", "nice", "priority")
-_WHILE_PENDING = ("account", "qos", "wckey", "partition", "reservation", "begin", "dependency")
+_WHILE_PENDING = (
+    "account",
+    "qos",
+    "wckey",
+    "partition",
+    "reservation",
+    "begin",
+    "dependency",
+    "licenses",
+    "time_min",
+)
 _RESOURCES = (
     "excluded_nodes", "tasks", "cpus_per_task", "memory_per_node", "memory_per_cpu", "constraint", "prefer",
     "tmp_disk", "contiguous", "switches", "switch_wait",
@@ -87,6 +97,7 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
         dependencies.check_acyclic(state, job, change.dependency)
 
     if spec.time_limit != job.spec.time_limit:
+        job.wanted_time = None
         job.notices = tuple(lifecycle.WARNINGS.intersection(job.notices) if job.grace_until else ())
         state.pool.version += 1
         state.may_schedule = True

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from batchyard.model.resources import Resources
 from batchyard.plugins.sched.fifo import Fifo
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 100_000
 _CHECKS_IN_A_STEP = 50
+_YEAR_MINUTES = 365 * 24 * 60
 
 
 class BackfillSettings(Settings, frozen=True):
@@ -32,6 +34,10 @@ class BackfillSettings(Settings, frozen=True):
     """How many waiting jobs a pass looks at, among those that want the same nodes."""
     reservations: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] | None = None
     """How many of them are safe from delay. By default all."""
+
+
+def _shortest(candidate: Candidate) -> Candidate:
+    return replace(candidate, time_limit=candidate.time_min) if candidate.time_min else candidate
 
 
 class _Pass:
@@ -52,11 +58,11 @@ class _Pass:
     def run(self) -> Iterator[Start | None]:
         for checked, entry in enumerate(self._line, 1):
             self.reached = entry.key
-            while entry.lane and self._might_start(entry.candidate):
+            while entry.lane and self._might_start(_shortest(entry.candidate)):
                 yield from self._book_overtaken(entry.candidate)
                 if self.outdated:
                     return
-                if not (entry.lane and (start := self._start(entry.candidate))):
+                if not (entry.lane and (start := self._longest_start(entry.candidate))):
                     yield None
                     break
                 version = self._pool.version
@@ -104,6 +110,18 @@ class _Pass:
             start, when = self.started_meanwhile.pop()
             self._plan.hold(*start, when)
 
+    def _longest_start(self, candidate: Candidate) -> Start | None:
+        if (start := self._start(candidate)) or not candidate.time_min:
+            return start
+        start, too_long = self._start(_shortest(candidate)), candidate.time_limit or _YEAR_MINUTES
+        while start and too_long - start.candidate.time_limit > 1:
+            minutes = (start.candidate.time_limit + too_long) // 2
+            if longer := self._start(replace(candidate, time_limit=minutes)):
+                start = longer
+            else:
+                too_long = minutes
+        return start
+
     def _start(self, candidate: Candidate) -> Start | None:
         pool, now = self._pool, self._outlook.now()
         self._catch_up()
@@ -139,14 +157,16 @@ class Backfill(Fifo):
                 self._pass.started_meanwhile.append((start, outlook.now()))
 
     def look_ahead(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None] | None:
-        worthwhile = len(self._waitlist) > 1 and pool.with_free_cpu & pool.usable
+        worthwhile = len(self._waitlist) > (0 if pool.windows else 1) and pool.with_free_cpu & pool.usable
         return self._passes(pool, outlook) if worthwhile else None
 
     def _passes(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:
         for lanes in self._rivals(pool):
             line = [place[2] for place in self._front(lanes, self.settings.depth)]
             circumstances = pool, pool.version, pool.windows, line
-            if len(line) < 2 or self._fruitless.get(lanes[0]) == circumstances:
+            # A job that is alone may still be shortened to end before a reservation.
+            promising = len(line) > 1 or (pool.windows and line and line[0].candidate.time_min)
+            if not promising or self._fruitless.get(lanes[0]) == circumstances:
                 continue
             self._pass = current = _Pass(pool, outlook, line, self.settings)
             try:

@@ -24,6 +24,8 @@ class Candidate(Record, frozen=True):
     reservation: str = ""
     since: int = 0
     """When it became eligible."""
+    time_min: int = 0
+    """If not 0, it may be started as a copy whose `time_limit` is lowered as far as this."""
 
 
 RANK = 2

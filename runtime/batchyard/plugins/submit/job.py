@@ -42,6 +42,8 @@ class Job:
     workdir: str
     time_limit: int | None
     """Minutes. 0 is unlimited."""
+    time_min: int
+    licenses: str
     begin: int
     nice: int
     requeue: bool | None

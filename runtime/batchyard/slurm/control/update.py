@@ -28,6 +28,8 @@ def _hosts(value: str) -> tuple[str, ...]:
 JOB_FIELDS: dict[str, tuple[str, Callable[[str], Any] | None]] = {
     "Com|ment": ("comment", values.text),
     "TimeL|imit": ("time_limit", parse_minutes),
+    "TimeM|in": ("time_min", parse_minutes),
+    "L|icenses": ("licenses", values.text),
     "Pr|iority": ("priority", values.priority),
     "Ni|ce": ("nice", values.nice),
     "CPUsPerTa|sk": ("cpus_per_task", values.positive),

@@ -24,13 +24,12 @@ _UNUSED_JOB = _unused(
         "",
         "admin_comment batch_features burst_buffer burst_buffer_state cluster_features container "
         "federation_origin federation_siblings_active federation_siblings_viable "
-        "licenses mcs_label het_job_id_set system_comment tres_bind "
+        "mcs_label het_job_id_set system_comment tres_bind "
         "tres_freq tres_per_socket",
     ),
     (
         0,
-        "association_id delay_boot max_cpus tasks_per_board het_job_id het_job_offset "
-        "sockets_per_board time_minimum",
+        "association_id delay_boot max_cpus tasks_per_board het_job_id het_job_offset sockets_per_board",
     ),
     (
         None,
@@ -97,6 +96,8 @@ def job(job: Job, view: View) -> Document:
         "group_id": job.owner.gid,
         "group_name": job.owner.group,
         "last_sched_evaluation": job.started or job.submitted,
+        "licenses": spec.licenses,
+        "time_minimum": spec.time_min,
         "max_nodes": resources.max_nodes or 0,
         "memory_per_cpu": resources.memory_per_cpu,
         "memory_per_node": resources.memory_per_node,

@@ -161,6 +161,8 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
     "%v Reservation": Field("RESERVATION", lambda j, v: j.spec.reservation or NULL),
     "PreemptTime": Field("PREEMPT_TIME", lambda j, v: v.date(j.preempted_at)),
     "%V SubmitTime": Field("SUBMIT_TIME", lambda j, v: v.date(j.submitted), lambda j, v: j.submitted),
+    "%W Licenses": Field("LICENSES", lambda j, v: j.spec.licenses or NULL),
+    "MinTime": Field("TIME_MIN", lambda j, v: brief_duration(60 * j.spec.time_min)),
     "%w WCKey": Field("WCKEY", lambda j, v: j.spec.wckey or NULL),
     "%x ExcNodes": Field(
         "EXC_NODES", lambda j, v: values.hosts(j.spec.resources.excluded_nodes), overflows=True
@@ -219,10 +221,9 @@ _UNUSED_JOB_FIELDS = {
         "BoardsPerNode": "BOARDS_PER_NODE", "NTPerBoard": "NTASKS_PER_BOARD", "Reboot": "REBOOT",
         "SPerBoard": "SOCKETS_PER_BOARD",
     },
-    "0:00": {"DelayBoot": "DELAY_BOOT", "MinTime": "TIME_MIN"},
+    "0:00": {"DelayBoot": "DELAY_BOOT"},
     "*": {"%J Threads": "THREADS_PER_CORE"},
     NULL: {
-        "%W Licenses": "LICENSES",
         "admin_comment": "ADMIN_COMMENT", "BurstBuffer": "BURST_BUFFER",
         "BurstBufferState": "BURST_BUFFER_STATE", "ClusterFeature": "CLUSTER_FEATURES",
         "Container": "CONTAINER", "MCSLabel": "MCSLABEL", "Network": "NETWORK",

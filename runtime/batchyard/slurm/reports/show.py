@@ -12,6 +12,7 @@ from batchyard.slurm.errors import error_text
 from batchyard.slurm.reports import (
     documents,
     job_facts,
+    license_facts,
     node_facts,
     queue_documents,
     reservation_facts,
@@ -147,8 +148,11 @@ class _Display:
         return 0
 
     async def license(self) -> int:
+        found = await license_facts.documents(self.session, self.name)
         if self.json:
-            await documents.dump(self.session, "licenses", [])
+            await documents.dump(self.session, "licenses", found)
+        elif found or self.name:
+            self.session.out("".join(license_facts.text(each, one_line=self.one_line) for each in found))
         else:
             self.session.out("No licenses configured in Slurm.\n")
         return 0

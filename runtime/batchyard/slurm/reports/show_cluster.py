@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from batchyard.model import tres
+from batchyard.model import licenses, tres
 from batchyard.model.limits import MAX_TASKS_PER_NODE
 from batchyard.model.manifest import Partition
 from batchyard.model.node import Node
@@ -123,7 +123,7 @@ def configuration(cluster: Cluster, view: View) -> str:
         "JobRequeue": int(jobs.requeue),
         "KillOnBadExit": 0,
         "KillWait": f"{timeouts.kill_wait:.0f} sec",
-        "Licenses": "",
+        "Licenses": licenses.render(spec.licenses),
         "MailProg": jobs.mail_program,
         "MaxArraySize": jobs.max_array_size,
         "MaxJobCount": jobs.max_count,

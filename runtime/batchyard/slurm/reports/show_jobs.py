@@ -36,7 +36,8 @@ def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
     if details:
         yield f"DerivedExitCode={values.exit_code(job.derived_status)}"
     run_time = values.duration(facts.elapsed(job, view))
-    yield f"RunTime={run_time} TimeLimit={values.limit(spec.time_limit)} TimeMin=N/A"
+    time_min = values.limit(spec.time_min) if spec.time_min else "N/A"
+    yield f"RunTime={run_time} TimeLimit={values.limit(spec.time_limit)} TimeMin={time_min}"
     yield f"SubmitTime={clock(job.submitted)} EligibleTime={clock(job.eligible)}"
     yield f"AccrueTime={clock(job.eligible)}"
     if job.resized:
@@ -80,7 +81,7 @@ def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
         yield f"Reservation={spec.reservation}"
     yield (
         f"OverSubscribe={'NO' if resources.exclusive else 'OK'} Contiguous={resources.contiguous:d} "
-        "Licenses=(null) Network=(null)"
+        f"Licenses={spec.licenses or NULL} Network=(null)"
     )
     yield f"Command={spec.command or NULL}"
     yield f"WorkDir={spec.workdir}"

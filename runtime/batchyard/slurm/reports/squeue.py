@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from batchyard.model import hostlist, indexes
+from batchyard.model import hostlist, indexes, licenses
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobState
@@ -49,7 +49,9 @@ OPTIONS = OptionTable(
         ),
         Option("qos", "q", "NAMES", "Only these qualities of service.", variables=("SQUEUE_QOS",)),
         Option("nodelist", "w", "NODES", "Only jobs on these nodes.", aliases=("node", "nodes")),
-        Option("licenses", "L", "NAMES", "Only jobs with these: none.", variables=("SQUEUE_LICENSES",)),
+        Option(
+            "licenses", "L", "NAMES", "Only jobs with one of these licences.", variables=("SQUEUE_LICENSES",)
+        ),
         Option("reservation", "R", "NAME", "Only jobs in this reservation."),
         Option("start", help="Pending jobs, by expected start."),
         Option("array", "r", help="One line for each array task.", variables=("SQUEUE_ARRAY",)),
@@ -78,7 +80,6 @@ _TEXT_FILTERS: dict[str, Callable[[Job], str]] = {
     "name": attrgetter("spec.name"),
     "account": attrgetter("spec.account"),
     "qos": job_facts.qos,
-    "licenses": lambda job: "",
     "reservation": attrgetter("spec.reservation"),
 }
 """Matched here, since squeue ignores their case and the dispatcher does not."""
@@ -169,6 +170,9 @@ async def _fetch(session: Session, options: Options, chosen: Selection) -> Jobs:
         if option in options and not (of_steps and option in ("account", "name")):
             texts = set(items(options[option].lower()))
             jobs = [job for job in jobs if text_of(job).lower() in texts]
+    if "licenses" in options:
+        names = set(items(options["licenses"]))
+        jobs = [job for job in jobs if not names.isdisjoint(licenses.parse(job.spec.licenses))]
     return Jobs(jobs, found.steps)
 
 

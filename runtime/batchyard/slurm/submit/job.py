@@ -85,6 +85,8 @@ def job_spec(
         resources=for_allocation(resources) if resources.required_nodes else resources,
         partition=get("partition", ""),
         time_limit=get("time"),
+        time_min=get("time-min", 0),
+        licenses=get("licenses", ""),
         begin=get("begin", 0),
         deadline=get("deadline", 0),
         hold="hold" in settings or settings.get("priority") == 0,

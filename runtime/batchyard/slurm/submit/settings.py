@@ -69,6 +69,9 @@ _READERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"), hardware_values.gpus),
     **dict.fromkeys(("sockets-per-node", "cores-per-socket"), hardware_values.at_least),
     **dict.fromkeys(("time", "time-min"), parse_minutes),
+    **dict.fromkeys(
+        ("core-spec", "thread-spec"), _one_of("0", "", why="no cores are set aside for the system")
+    ),
     "account": _account,
     "acctg-freq": values.sampling_intervals,
     "cpu-bind": values.cpu_binding,

@@ -29,7 +29,7 @@ def _option(
 _works, _hint, _refused = partial(_option, "works"), partial(_option, "hint"), partial(_option, "refused")
 
 _NO_BUFFERS = "there are no burst buffers"
-_NO_SPECIALISED = "no cores are set aside for the system"
+_NO_SPECIALISED = "Only 0, since no cores are set aside for the system."
 _NO_FREQUENCY = "clock frequencies are not managed"
 _NO_BROADCAST = "programs are not copied to nodes"
 _OWN_IDENTITY = "a job runs as whoever submits it; use sudo or sg"
@@ -40,7 +40,7 @@ _COMMON = [
     _refused("--bb=SPEC", _NO_BUFFERS, "*_BURST_BUFFER"),
     _refused("--bbf=FILE", _NO_BUFFERS),
     _works("-b --begin=TIME", "Start no earlier than this."),
-    _works("-D --chdir=DIR", "The working directory.", "SLURM_WORKING_DIR SLURM_REMOTE_CWD"),
+    _works("-D --chdir|workdir=DIR", "The working directory.", "SLURM_WORKING_DIR SLURM_REMOTE_CWD"),
     _refused("--cluster-constraint=LIST", "there are no federations"),
     _works("-M --clusters|cluster=NAMES", "This cluster's name, or `all`.", "SLURM_CLUSTERS *_CLUSTERS"),
     _works("--comment=TEXT", "A note that is kept with the job."),
@@ -63,7 +63,7 @@ _COMMON = [
     _works("--no-container-mount-home", "Keep your home out of the image."),
     _works("--no-container-remap-root", "A task in an image always keeps its user."),
     _works("--contiguous", "Nodes that follow one another in the manifest."),
-    _refused("-S --core-spec=N", _NO_SPECIALISED, "*_CORE_SPEC"),
+    _works("-S --core-spec=N", _NO_SPECIALISED, "*_CORE_SPEC"),
     _works("--cores-per-socket=N", "Only nodes with at least this many CPUs to a socket."),
     _refused("--cpu-freq=RANGE", _NO_FREQUENCY, "SLURM_CPU_FREQ_REQ"),
     _works("--cpus-per-gpu=N", "CPUs for each GPU.", "*_CPUS_PER_GPU"),
@@ -97,7 +97,7 @@ _COMMON = [
     _hint("--hint=TYPE", "Whether to use hardware threads.", "SLURM_HINT *_HINT"),
     _works("-H --hold", "Queue the job, but do not start it until it is released."),
     _works("-J --job-name=NAME", "The name of the job or step.", "SBATCH_JOB_NAME SLURM_JOB_NAME"),
-    _refused("-L --licenses=LIST", "there are no licences"),
+    _works("-L --licenses=LIST", "Licences to hold while it runs: `NAME[:COUNT],...`."),
     _works("--mail-type=EVENTS", "When to send mail, such as `END,FAIL` or `ALL`."),
     _works("--mail-user=ADDRESS", "Where to send mail."),
     _refused("--mcs-label=LABEL", "there are no security categories"),
@@ -118,7 +118,7 @@ _COMMON = [
     _works("--ntasks-per-node|tasks-per-node=N", "Tasks on each node.", "SLURM_NTASKS_PER_NODE"),
     _hint("--ntasks-per-socket=N", "How to spread tasks over sockets.", "SLURM_NTASKS_PER_SOCKET"),
     _works("-O --overcommit", "Allow more tasks than CPUs.", "*_OVERCOMMIT"),
-    _hint("-s --oversubscribe", "Offers to share CPUs with other jobs."),
+    _hint("-s --oversubscribe", "Offers to share CPUs. The partition's `oversubscribe` alone decides."),
     _works("-p --partition=NAMES", "It runs in the first of these that has room.", "*_PARTITION"),
     _refused("--power=FLAGS", "power is not managed", "*_POWER"),
     _works("--prefer=LIST", "Features to try first, in place of `--constraint`."),
@@ -136,10 +136,10 @@ _COMMON = [
     _works("--sockets-per-node=N", "Only nodes with at least this many sockets."),
     _works("--spread-job", "Spread the tasks evenly over as many nodes as are free.", "*_SPREAD_JOB"),
     _works("--switches=N@WAIT", "The most leaf switches, and how long to wait for that.", "*_REQ_SWITCH"),
-    _refused("--thread-spec=N", _NO_SPECIALISED, "*_THREAD_SPEC"),
+    _works("--thread-spec=N", _NO_SPECIALISED, "*_THREAD_SPEC"),
     _works("--threads-per-core=N", "Only 1, since cores have one thread.", "*_THREADS_PER_CORE"),
     _works("-t --time=LIMIT", "The time limit: M, M:S, H:M:S, D-H, D-H:M or D-H:M:S.", "*_TIMELIMIT"),
-    _hint("--time-min=LIMIT", "Offers to run with a shorter time limit."),
+    _works("--time-min=LIMIT", "The time limit may be lowered as far as this, to start sooner."),
     _works("--tmp=SIZE", "Only nodes with at least this much temporary disk space."),
     _refused("--uid=USER", _OWN_IDENTITY),
     _works("--use-min-nodes", "Take the low end of a range of nodes.", "*_USE_MIN_NODES"),

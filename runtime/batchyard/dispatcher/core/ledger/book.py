@@ -12,7 +12,7 @@ from batchyard.dispatcher.core.ledger.lines import Lines
 from batchyard.dispatcher.core.ledger.meter import NO_DECAY, Decay, Meter
 from batchyard.dispatcher.core.ledger.rules import Kind, Rule, Scope
 from batchyard.dispatcher.core.ledger.tally import UNLIMITED_MINUTES, Holding, Tally
-from batchyard.model import tres
+from batchyard.model import licenses, tres
 from batchyard.model.accounts import Association, Directory, Tree
 from batchyard.model.indexes import Indexes
 from batchyard.model.job import Job, JobSpec, JobState
@@ -44,6 +44,7 @@ class Terms(NamedTuple):
     enforcement: Enforcement
     checks_qos: bool
     knows_qos: bool
+    license_rules: list[Rule]
 
 
 class Bucket:
@@ -65,6 +66,9 @@ class Bucket:
         self.qualities = qualities
         self.scopes = sorted(rules.scopes(qualities, terms.line))
         self.rules = rules.binding(qualities, terms.line) if terms.enforcement.limits else []
+        if terms.license_rules:
+            self.scopes.append(rules.EVERYBODY)
+            self.rules += terms.license_rules
         self.shared_rules = [rule for rule in self.rules if rule.kind in rules.SHARED]
         self.meters: list[Scope] = [("", *self.payer), *((qos.name, "", "") for qos in qualities)]
         self.meters += [("", row.account, "") for row in terms.line[1:] if _has_budget(row)]
@@ -125,6 +129,7 @@ class Ledger:
 
     def _read(self, spec: ClusterSpec) -> None:
         self._spec, self._decay = spec, Decay(spec.priority)
+        self._license_rules = rules.of_licenses(spec.licenses)
         self._partitions = {partition.name: partition for partition in spec.partitions}
         self._weights = {
             p.name: unit_weights(p.billing_weights) for p in spec.partitions if p.billing_weights
@@ -153,6 +158,7 @@ class Ledger:
             enforcement,
             enforcement.qos and len(known) > 1,
             not qos or qos.lower() in known,
+            self._license_rules,
         )
 
     def _attach(self, bucket: Bucket, terms: Terms) -> None:
@@ -187,6 +193,8 @@ class Ledger:
     def holding(self, spec: JobSpec, partition: str, totals: Totals, nodes: list[str]) -> Holding:
         held = tres.amounts(totals)
         billing = tres.bill(held, self._weights.get(partition, {}), self._spec.priority.bill_largest)
+        if spec.licenses:
+            held |= {licenses.TRES + name: count for name, count in licenses.parse(spec.licenses).items()}
         return Holding({**held, "billing": billing, WALL: 1}, nodes, spec.time_limit or UNLIMITED_MINUTES)
 
     def room(self, rule: Rule) -> float:
@@ -349,6 +357,8 @@ class Ledger:
             spec.time_limit,
             spec.reservation,
             spec.deadline,
+            spec.licenses,
+            spec.time_min,
             job.throttle and job.family,
         )
         return job.owner.user, spec.account, spec.qos, spec.partition, partition, alike

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from batchyard.dispatcher.core.ledger.tally import Holding, Tally
-from batchyard.model import limit_reasons
+from batchyard.model import licenses, limit_reasons
 from batchyard.model.accounts import Association
 from batchyard.model.job import Reason
 from batchyard.model.qos import WALL, Limits, Qos
@@ -53,6 +53,7 @@ NO_LIMITS = Limits()
 
 Scope = tuple[str, str, str]
 """Whose jobs a tally counts: those of this QOS, account and user, where each is not empty."""
+EVERYBODY: Scope = ("", "", "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +122,13 @@ def binding(qualities: Sequence[Qos], line: Sequence[Association]) -> list[Rule]
                 if not shared:
                     decided.add((field, tres))
     return rules
+
+
+def of_licenses(totals: dict[str, int]) -> list[Rule]:
+    return [
+        Rule(Kind.HELD, licenses.TRES + name, total, Reason.LICENSES, EVERYBODY)
+        for name, total in totals.items()
+    ]
 
 
 def scopes(qualities: Sequence[Qos], line: Sequence[Association]) -> set[Scope]:

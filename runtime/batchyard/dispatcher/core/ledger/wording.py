@@ -1,7 +1,8 @@
 """Clauses that say how a job meets a limit."""
 
-from batchyard.dispatcher.core.ledger.rules import TIMED, Kind, Rule
+from batchyard.dispatcher.core.ledger.rules import EVERYBODY, TIMED, Kind, Rule
 from batchyard.dispatcher.core.ledger.tally import UNLIMITED_MINUTES, Holding
+from batchyard.model import licenses
 from batchyard.model.qos import WALL
 
 _NOUNS = {"": "job", "cpu": "CPU", "node": "node", "gres/gpu": "GPU", "billing": "billing unit"}
@@ -30,7 +31,16 @@ def _holder(rule: Rule) -> str:
     return f"user {user}" if user else f"account {account}" if account else f"QOS {qos}"
 
 
+def _short_of_licenses(rule: Rule, in_use: float, need: float) -> str:
+    name = rule.tres.removeprefix(licenses.TRES)
+    return (
+        f"it needs {need:.0f} of licence {name}, and {max(0, rule.most - in_use):.0f} of {rule.most} are free"
+    )
+
+
 def alone(rule: Rule, holding: Holding, factor: float) -> str:
+    if rule.scope == EVERYBODY:
+        return f"it needs more of licence {rule.tres.removeprefix(licenses.TRES)} than the {rule.most} that there are"
     asked = f"it asks for {_amount(rule, rule.need(holding, factor))}"
     if rule.kind is Kind.RUNNING:
         return f"{_setter(rule)} allows no job to run"
@@ -49,6 +59,8 @@ def offered_too_much(rule: Rule) -> str:
 
 
 def crowded(rule: Rule, in_use: float, need: float) -> str:
+    if rule.scope == EVERYBODY:
+        return _short_of_licenses(rule, in_use, need)
     holder, held = _holder(rule), _amount(rule, in_use)
     setter = "it is allowed" if _setter(rule) == holder else f"{_setter(rule)} allows"
     has = {
