@@ -242,3 +242,7 @@ def test_no_password_is_shown(read, line):
 def test_a_mistake_is_refused_with_its_place(read, text, problem):
     with pytest.raises(ConfError, match=problem):
         read(text, other="include slurm.conf", empty="")
+
+
+def test_licences(read):
+    assert spec(read(f"Licenses=fluent:30,Ansys\n{LEAST}"))["licenses"] == {"fluent": 30, "Ansys": 1}

@@ -7,6 +7,7 @@ spec:
   nodeSets:
     - {name: "n", replicas: 4, cpus: 8, memory: 16000Mi}
   enforcement: {associations: true}
+  licenses: {ansys: 3, matlab: 1}
   priority:
     weights: {age: 10, fairShare: 10000, jobSize: 1000, partition: 100, qos: 5000}
   partitions:

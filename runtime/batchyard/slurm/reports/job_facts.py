@@ -129,7 +129,8 @@ def batch_host(job: Job) -> str:
 def start(job: Job, view: View) -> int:
     """Actual or expected. A job that ended without running counts as having started then."""
     expected = job.expected_start and max(job.expected_start, view.now)
-    return job.started or job.ended or expected or (job.eligible if job.eligible > view.now else 0)
+    earliest = max(job.eligible, job.spec.begin)
+    return job.started or job.ended or expected or (earliest if earliest > view.now else 0)
 
 
 def expected_nodes(job: Job) -> str:

@@ -40,7 +40,7 @@ def _short_of_licenses(rule: Rule, in_use: float, need: float) -> str:
 
 def alone(rule: Rule, holding: Holding, factor: float) -> str:
     if rule.scope == EVERYBODY:
-        return f"it needs more of licence {rule.tres.removeprefix(licenses.TRES)} than the {rule.most} that there are"
+        return _short_of_licenses(rule, 0, rule.need(holding, factor))
     asked = f"it asks for {_amount(rule, rule.need(holding, factor))}"
     if rule.kind is Kind.RUNNING:
         return f"{_setter(rule)} allows no job to run"
