@@ -63,7 +63,7 @@ class Lending(Faults):
     def check(self):
         super().check()
         state = self.world.state
-        for job in state.queue.values():
+        for job in state.jobs.values():
             if job.spec.reservation or job.attempt:
                 self.disturbed.add(job.family)
             assert (job.id in state.lending.waiters) == (
@@ -84,7 +84,7 @@ class Lending(Faults):
         super().unblock()
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(30))
 def test_nothing_is_oversubscribed_and_every_job_runs_to_its_end(empty_store, seed):
     machine, random = Lending(empty_store), Random(seed)
     for _ in range(12):

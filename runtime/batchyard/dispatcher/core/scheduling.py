@@ -29,6 +29,7 @@ from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState, Reason
 from batchyard.model.manifest import Partition
 from batchyard.plugins.sched.interface import Candidate, Start
+from batchyard.plugins.sched.pool import Pool
 
 _STEPS_AT_ONCE = 128
 """Starts and refusals, before requests get a turn."""
@@ -75,7 +76,7 @@ def _take_turns(state: State) -> None:
     elif "backfill" in state.background:
         state.look_again = True
     elif search := state.scheduler.look_ahead(state.pool, Outlook(state, starting.admits)):
-        state.background["backfill"] = _look_ahead(state, search)
+        state.background["backfill"] = _look_ahead(state, state.pool, search)
 
 
 def _carry_on(state: State) -> Iterator[None]:
@@ -83,9 +84,9 @@ def _carry_on(state: State) -> Iterator[None]:
     yield from ()
 
 
-def _look_ahead(state: State, search: Iterator[Start | None]) -> Iterator[None]:
-    pool, began, steps, state.look_again = state.pool, state.now, 0, False
-    for chosen in search:
+def _look_ahead(state: State, pool: Pool, search: Iterator[Start | None]) -> Iterator[None]:
+    began, steps, state.look_again = state.now, 0, state.pool is not pool
+    for chosen in search if state.pool is pool and not state.quiescing else ():
         steps += 1
         if chosen and starting.start(state, *chosen):
             state.cycles.backfilled += 1

@@ -80,7 +80,9 @@ def partition_lines(partition: Partition, cluster: Cluster) -> Iterator[str]:
         f"ReqResv=NO OverSubscribe={preemption_facts.oversubscribe(partition)}"
     )
     yield f"OverTimeLimit=NONE PreemptMode={preemption_facts.mode(spec, partition)}"
-    yield f"State={partition.state} TotalCPUs={totals.cpus} TotalNodes={totals.nodes} SelectTypeParameters=NONE"
+    yield (
+        f"State={partition.state} TotalCPUs={totals.cpus} TotalNodes={totals.nodes} SelectTypeParameters=NONE"
+    )
     per_gpu = {
         "DefCpuPerGPU": partition.default_cpus_per_gpu,
         "DefMemPerGPU": partition.default_memory_per_gpu and parse_quantity(partition.default_memory_per_gpu),

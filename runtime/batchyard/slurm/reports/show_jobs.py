@@ -137,7 +137,8 @@ def step_lines(job: Job, step: Step, view: View) -> Iterator[str]:
         f"StepId={facts.step_label(job, step, view)} UserId={job.owner.uid} "
         f"StartTime={view.clock(step.started)} TimeLimit={values.limit(step.spec.time_limit)}"
     )
-    yield f"State={facts.step_state(job, step)} Partition={job.spec.partition} NodeList={values.hosts(step.nodes)}"
+    state = facts.step_state(job, step)
+    yield f"State={state} Partition={job.spec.partition} NodeList={values.hosts(step.nodes)}"
     yield (
         f"Nodes={totals.nodes} CPUs={totals.cpus} Tasks={step.task_count} Name={step.spec.name} "
         "Network=(null)"
