@@ -35,8 +35,8 @@ class Postgres:
 
 
 @contextmanager
-def postgres_server():
-    with tempfile.TemporaryDirectory(prefix="postgres-") as folder:
+def postgres_server(within=None):
+    with tempfile.TemporaryDirectory(prefix="postgres-", dir=within) as folder:
         shutil.chown(folder, "postgres")
         server = Postgres(Path(folder))
         server.run("initdb", "--auth=trust", "--no-sync", "--encoding=UTF8")
