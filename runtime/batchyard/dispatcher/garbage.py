@@ -13,8 +13,7 @@ _OFTEN_SECONDS, _AT_LEAST_SECONDS = 60, 6 * 3600
 class Collector:
     def __init__(self, now: float) -> None:
         self._last = now
-        gc.freeze()
-        gc.set_threshold(2000, 5, 2**31 - 1)
+        gc.set_threshold(10_000, 3, 2**31 - 1)
 
     def tick(self, now: float, size: int) -> None:
         if now - self._last >= (_OFTEN_SECONDS if size <= _SMALL_HEAP else _AT_LEAST_SECONDS):

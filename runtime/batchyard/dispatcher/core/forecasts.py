@@ -21,7 +21,7 @@ def require(state: State, call: Asked) -> None:
     """Parks the call until a forecast has been made since it arrived."""
     if call.forecast is None and not state.store_problem:
         scheduling.advance(state)
-        if state.forecast_jobs or next(state.scheduler.waiting(state.pool), None) or state.pool.windows:
+        if next(state.scheduler.waiting(state.pool), None) or state.forecast_jobs or state.pool.windows:
             _wait(state, call, [])
 
 

@@ -43,6 +43,9 @@ def restore(state: State, snapshot: Snapshot) -> None:
     nodes.apply_manifest(state, state.manifest)
     for name in state.nodes.keys() - stored:
         state.nodes[name].restored = from_backup  # added since the backup, it may be running jobs too
+    state.pool.awaited = state.pool.mask(
+        name for name, node in state.nodes.items() if node.availability == "not_responding"
+    )
     for job in list(state.queue.values()):
         _resume(state, job)
 

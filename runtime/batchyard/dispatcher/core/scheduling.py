@@ -54,6 +54,8 @@ def advance(state: State) -> None:
 def tick(state: State) -> None:
     """A plugin's order may change with time alone."""
     reservations.tick(state)
+    if state.pool.awaited and state.uptime >= state.manifest.spec.timeouts.message:
+        state.pool.awaited, state.may_schedule = 0, True
     if state.lending.configured and not state.quiescing:
         preemption.tick(state)
         turns.tick(state)

@@ -157,7 +157,11 @@ class Backfill(Fifo):
                 self._pass.started_meanwhile.append((start, outlook.now()))
 
     def look_ahead(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None] | None:
-        worthwhile = len(self._waitlist) > (0 if pool.windows else 1) and pool.with_free_cpu & pool.usable
+        worthwhile = (
+            len(self._waitlist) > (0 if pool.windows else 1)
+            and pool.with_free_cpu & pool.usable
+            and not pool.awaited
+        )
         return self._passes(pool, outlook) if worthwhile else None
 
     def _passes(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:

@@ -17,7 +17,7 @@ from batchyard.plugins.sched.placement import eligible, place
 from batchyard.plugins.sched.pool import Pool
 from batchyard.plugins.sched.present import place_now
 from batchyard.plugins.sched.settings import Settings, read_settings
-from batchyard.plugins.sched.waitlist import Key, Place, Waitlist, merged
+from batchyard.plugins.sched.waitlist import Entry, Key, Place, Waitlist, merged
 
 _MAX_PASSED = 500
 """How many waiting jobs one pass looks past."""
@@ -75,28 +75,33 @@ class Fifo:
 
     def starts(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:
         self._catch_up(pool)
-        now, kept, passed, first_in_line = outlook.now(), 0, 0, set()
+        now, kept, spoken_for, passed, first_in_line = outlook.now(), 0, 0, 0, set()
         blocked: set[tuple[int, Resources]] = set()
 
         def while_open(lane: Lane) -> Iterator[Place]:
-            nodes = pool.nodes_of(lane.partition, lane.reservation) & pool.usable
+            nodes = pool.nodes_of(lane.partition, lane.reservation) & (pool.usable | pool.awaited)
             for each in self._waitlist.walk(lane):
                 yield each
                 if nodes and not nodes & ~kept:
                     return
 
-        for each in merged(while_open(lane) for lane in self._lanes.values() if lane in self._waitlist.lanes):
+        lanes = [lane for lane in self._lanes.values() if lane in self._waitlist.lanes]
+        deferred = self._deferred(self._lanes.values()) if pool.windows else ()
+        for each in merged((*map(while_open, lanes), *(islice(self._waitlist.walk(d), 1) for d in deferred))):
             entry = each[2]
             candidate, asked = entry.candidate, entry.candidate.resources
+            if entry.lane in deferred:
+                spoken_for |= self._spoken_for(pool, entry)
+                continue
             nodes = pool.open_to(candidate, now)
             while entry.lane and (nodes, asked) not in blocked:
-                if not (shares := place_now(pool, nodes & ~kept, asked)):
+                if not (shares := place_now(pool, nodes & ~kept & ~spoken_for, asked)):
                     break
                 yield Start(candidate, shares)
             if not entry.lane or not outlook.admits(candidate):
                 yield None
             elif claim := self._claim(pool, nodes, candidate):
-                if claim & ~kept:
+                if claim & ~kept & ~spoken_for:
                     first_in_line.add(candidate.job)
                 blocked.add((nodes, asked))
                 kept, passed = kept | claim, passed + 1
@@ -104,6 +109,7 @@ class Fifo:
                     break
             else:
                 self._set_aside(pool, each)
+                spoken_for |= self._spoken_for(pool, entry)
                 yield None
         first_in_line = {job for job in first_in_line if self._waitlist.entries(job)}
         self._reasons |= dict.fromkeys(self._first_in_line - first_in_line, Reason.PRIORITY)
@@ -143,17 +149,25 @@ class Fifo:
     def _front(self, lanes: list[Lane], depth: int) -> list[Place]:
         """Deferred jobs are counted apart, so that before maintenance the short ones are still reached."""
         ready = islice(merged(map(self._waitlist.walk, lanes)), depth)
-        deferred = [
-            Lane(*lane[:2], True) for lane in lanes if (*lane[:2], True, None) in self._waitlist.lanes
-        ]
+        deferred = self._deferred(lanes)
         if not deferred:
             return list(ready)
         return sorted([*ready, *islice(merged(map(self._waitlist.walk, deferred)), depth)])
+
+    def _deferred(self, lanes: Iterable[Lane]) -> list[Lane]:
+        return [each for lane in lanes if (each := Lane(*lane[:2], True)) in self._waitlist.lanes]
+
+    def _spoken_for(self, pool: Pool, entry: Entry) -> int:
+        """The nodes that only `look_ahead` may give to later jobs, lest they outlast the reservation."""
+        lane = entry.lane
+        assert isinstance(lane, Lane)
+        return pool.nodes_of(lane.partition, lane.reservation) if lane.deferred and self.overtakes else 0
 
     def _claim(self, pool: Pool, nodes: int, candidate: Candidate) -> int:
         """Those of these nodes that the job waits for; none if they could not run it."""
         asked = candidate.resources
         suitable = eligible(pool, asked) & pool.partitions.get(candidate.partition, 0)
+        nodes |= pool.awaited & pool.nodes_of(candidate.partition, candidate.reservation)
         if not suitable & ~nodes and not asked.switches:
             return suitable  # it would be no candidate if its whole partition could not run it
         nodes &= suitable

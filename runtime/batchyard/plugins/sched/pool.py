@@ -61,6 +61,8 @@ class Pool:
         self.free_amounts = array("q", [0] * 3 * len(self.numbered))
         """Every node's CPUs, then their memory, then their GPUs."""
         self.usable = 0
+        self.awaited = 0
+        """Nodes that have yet to reconnect after a restart. The jobs that need them keep their places."""
         self.asleep = 0
         self.runs_images = 0
         self.with_free_cpu = (1 << len(self.numbered)) - 1
@@ -75,6 +77,8 @@ class Pool:
         bit = self.slots[node.name].bit
         self.version += 1
         self.usable = self.usable | bit if node.usable else self.usable & ~bit
+        if node.usable or node.availability != "not_responding":
+            self.awaited &= ~bit
         self.runs_images = self.runs_images & ~bit if node.image_problem else self.runs_images | bit
         self.asleep = self.asleep | bit if node.power is Power.ASLEEP else self.asleep & ~bit
 
