@@ -155,3 +155,14 @@ def test_a_lost_node_ends_srun_unless_no_kill_and_attendance_keeps_it_alive(make
 def test_steps_in_a_row_never_find_their_predecessor_in_the_way(cluster):
     result = cluster.run("salloc", "-Q", "-n1", "bash", "-ec", "for i in {1..15}; do srun echo $i; done")
     assert (result.stdout.split(), result.stderr) == ([str(n) for n in range(1, 16)], "")
+
+
+def test_a_task_that_requeues_its_own_job_hears_that_it_did(cluster):
+    task = cluster.script(
+        "trap : TERM",
+        "scontrol requeuehold ${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID",
+        "echo $? >>codes",
+    )
+    cluster.submit("--array=1-12", "--wrap", f"srun ./{task}")
+    eventually(lambda: cluster.sh("squeue -hr -o %r").count("Held") == 12)
+    assert cluster.sh("cat codes").split() == ["0"] * 12

@@ -53,6 +53,7 @@ _FAILURE_PREFIXES = {
     "salloc": "salloc: error: Job submit/allocate failed: ",
 }
 _MAX_SOCKET_PATH = 107
+_SECONDS_AFTER_SIGTERM = 5
 
 
 def pack(kind: int, *fields: bytes | int) -> list[bytes]:
@@ -315,12 +316,32 @@ class Client:
         self._exit(1, [memoryview(b"2"), memoryview(text.encode())])
 
 
+def _put_off_sigterm() -> None:
+    """A job that requeues itself is sent SIGTERM as the answer comes, and submitit needs that answer."""
+
+    def end(*_: object) -> None:
+        _signal.signal(_signal.SIGTERM, _signal.SIG_DFL)
+        _signal.raise_signal(_signal.SIGTERM)
+
+    def begin_to_end(*_: object) -> None:
+        _signal.signal(_signal.SIGTERM, _signal.SIG_IGN)
+        _signal.signal(_signal.SIGALRM, end)
+        _signal.alarm(_SECONDS_AFTER_SIGTERM)
+
+    if _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL:
+        _signal.signal(_signal.SIGTERM, begin_to_end)
+
+
 def main(command: str, socket: bytes) -> None:
     """Never returns."""
     _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
     _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    if command == "scontrol" and any(
+        word.lower().startswith("req") and "=" not in word for word in sys.argv[1:]
+    ):
+        _put_off_sigterm()
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if stream is None:
             posix.open("/dev/null", posix.O_RDWR)  # or the socket would take the closed stream's number
