@@ -22,7 +22,7 @@ all: packages tools environment $(FIRST) $(OTHERS) $(LAST)
 environment:
 	.ci/job $@ sh -ec 'PIP_COMPILE=0 make --silent .venv/.molecule; \
 	    .venv/bin/python -m compileall -qq -j0 -x "$(SELDOM_IMPORTED)" .venv/lib runtime operator || :; \
-	    .venv/bin/python -m pytest --collect-only -qqq || :'
+	    .venv/bin/python -m pytest --collect-only >/dev/null || :'
 
 packages:
 	.ci/job $@ sh -ec '$(PACKAGES)'
