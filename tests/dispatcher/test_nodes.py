@@ -142,7 +142,7 @@ def test_a_removed_node_finishes_its_job_first_and_capacity_is_recorded(make_wor
 
 def test_the_scheduler_plugin_cannot_change_without_a_restart(world):
     world.manifest = manifest(scheduler={"plugin": "other"})
-    with pytest.raises(RequestError, match="scheduler plugin needs a restart"):
+    with pytest.raises(RequestError, match="scheduler plugin or its options needs a restart"):
         world.ask(requests.Reconfigure(), ROOT)
 
 

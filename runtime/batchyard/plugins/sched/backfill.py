@@ -89,7 +89,7 @@ class _Pass:
         if not self._plan:
             nodes = self._pool.usable & self._pool.wanted_by(entry.candidate for entry in self._line)
             self.started_meanwhile.clear()
-            self._plan = yield from survey(self._pool, self._outlook, nodes, bool(overtaker.reservation))
+            self._plan = yield from survey(self._pool, self._outlook, nodes, overtaker.reservation)
         while self._overtaken and self._bookings_left and not self.outdated:
             entry = self._overtaken.popleft()
             candidate = entry.candidate

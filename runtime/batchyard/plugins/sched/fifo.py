@@ -5,6 +5,7 @@ usable nodes could not run even if they were empty is set aside, and keeps nobod
 """
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
@@ -75,7 +76,8 @@ class Fifo:
 
     def starts(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:
         self._catch_up(pool)
-        now, kept, spoken_for, passed, first_in_line = outlook.now(), 0, 0, 0, set()
+        now, kept, passed, first_in_line = outlook.now(), 0, 0, set()
+        spoken_for: dict[str, int] = defaultdict(int)
         blocked: set[tuple[int, Resources]] = set()
 
         def while_open(lane: Lane) -> Iterator[Place]:
@@ -91,17 +93,17 @@ class Fifo:
             entry = each[2]
             candidate, asked = entry.candidate, entry.candidate.resources
             if entry.lane in deferred:
-                spoken_for |= self._spoken_for(pool, entry)
+                spoken_for[candidate.reservation] |= self._spoken_for(pool, entry)
                 continue
             nodes = pool.open_to(candidate, now)
             while entry.lane and (nodes, asked) not in blocked:
-                if not (shares := place_now(pool, nodes & ~kept & ~spoken_for, asked)):
+                if not (shares := place_now(pool, nodes & ~kept & ~spoken_for[candidate.reservation], asked)):
                     break
                 yield Start(candidate, shares)
             if not entry.lane or not outlook.admits(candidate):
                 yield None
             elif claim := self._claim(pool, nodes, candidate):
-                if claim & ~kept & ~spoken_for:
+                if claim & ~kept & ~spoken_for[candidate.reservation]:
                     first_in_line.add(candidate.job)
                 blocked.add((nodes, asked))
                 kept, passed = kept | claim, passed + 1
@@ -109,7 +111,7 @@ class Fifo:
                     break
             else:
                 self._set_aside(pool, each)
-                spoken_for |= self._spoken_for(pool, entry)
+                spoken_for[candidate.reservation] |= self._spoken_for(pool, entry)
                 yield None
         first_in_line = {job for job in first_in_line if self._waitlist.entries(job)}
         self._reasons |= dict.fromkeys(self._first_in_line - first_in_line, Reason.PRIORITY)

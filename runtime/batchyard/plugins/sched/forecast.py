@@ -15,7 +15,7 @@ def expected(
     nodes = pool.usable & pool.wanted_by(line)
     if not nodes:
         return
-    plan = yield from survey(pool, outlook, nodes, bool(line[0].reservation))
+    plan = yield from survey(pool, outlook, nodes, line[0].reservation)
     latest: dict[int, float] = {}
     """The last start of the jobs that wait for each set of nodes."""
     for candidate in line:

@@ -45,8 +45,8 @@ def _seconds(candidate: Candidate) -> int:
     return min(60 * candidate.time_limit, 10 * UNLIMITED_SECONDS) or UNLIMITED_SECONDS
 
 
-def survey(pool: Pool, outlook: Outlook, nodes: int, reserved: bool) -> Generator[None, None, "Plan"]:
-    """Returns a plan of these nodes, a step at a time. With `reserved`, for the jobs of a reservation."""
+def survey(pool: Pool, outlook: Outlook, nodes: int, reservation: str) -> Generator[None, None, "Plan"]:
+    """Returns a plan of these nodes, a step at a time. It is for the jobs of that reservation, or of none."""
     origin, columns = int(outlook.now()), Columns.of(pool)
     held: list[int] = []
     parts, numbers = [], flags_of(nodes, len(pool.numbered)).nonzero()[0]
@@ -60,7 +60,7 @@ def survey(pool: Pool, outlook: Outlook, nodes: int, reserved: bool) -> Generato
             yield None
     holdings = np.concatenate((*parts, np.array(held, np.int64))).reshape(-1, 2 + columns.count).T
     plan = Plan(pool, nodes, origin, Timeline(numbers, columns.whole[:, numbers], holdings))
-    for window in () if reserved else pool.windows.values():
+    for window in pool.windows_against(reservation):
         plan.close(window.nodes, window.start, window.end)
     return plan
 

@@ -97,13 +97,18 @@ class Pool:
     def open_to(self, job: Applicant, now: float) -> int:
         """The usable nodes on which it would run into no reservation but its own, if it started now."""
         nodes = self.nodes_of(job.partition, job.reservation) & self.usable
-        own = self.windows.get(job.reservation)
-        if self.windows and not (own and own.maintenance):
+        if self.windows:
+            own = self.windows.get(job.reservation)
             end = min(int(now) + (60 * job.time_limit or math.inf), own.end if own else math.inf)
-            for window in self.windows.values():
-                if window.start < end and window.end > now and (window.maintenance or not own):
+            for window in self.windows_against(job.reservation):
+                if window.start < end and window.end > now:
                     nodes &= ~window.nodes
         return nodes
+
+    def windows_against(self, reservation: str) -> list[Window]:
+        """Those that keep out the jobs of this reservation, or of none."""
+        own = self.windows.get(reservation)
+        return [each for each in self.windows.values() if not own or each.maintenance > own.maintenance]
 
     def each(self, mask: int, *, empty: bool = False) -> Iterator[Slot]:
         """In the manifest's order. With `empty`, as they would be with no job on them."""
