@@ -21,6 +21,7 @@ from batchyard.model.step import BATCH_STEP
 from batchyard.transport import orders
 from batchyard.transport.authority import Authority
 from batchyard.transport.link import connect
+from batchyard.transport.requests import GetCluster
 from batchyard.transport.tls import Credentials, Role
 
 
@@ -117,6 +118,10 @@ class Fleet:
 
     async def call(self, request):
         return await asyncio.to_thread(typed.call, self.folder.socket, request)
+
+    async def until_linked(self):
+        while not all(node.responding for node in (await self.call(GetCluster())).nodes):
+            await asyncio.sleep(0.2)
 
     def finish(self, id):
         job = self.running.pop(id)
