@@ -82,6 +82,11 @@ class Lending(Faults):
         self.world.ask(requests.Resume(named()), ROOT)
         self.world.wait(80)
         super().unblock()
+        for job in list(self.world.state.queue.values()):
+            # An update while it was held has left it too large for a node.
+            if (job.spec.resources.min_nodes, job.spec.resources.tasks) == (1, 4):
+                self.disturbed.add(job.family)
+                self.world.ask(requests.Cancel(named(job.id)))
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -122,10 +122,12 @@ class ModelNode:
                 self.outbox.append(orders.Heartbeat(0.0))
                 return
             case orders.StartJob(job) if (job.id, job.attempt) not in self.forgotten:
-                self.jobs.setdefault(
+                held = self.jobs.setdefault(
                     (job.id, job.attempt),
                     {"steps": {}, "records": [], "reports": [], "ended": False},
-                )["record"] = job
+                )
+                if "record" not in held or not any(order is earlier for earlier in self.obeyed):
+                    held["record"] = job
             case orders.StartStep(step) if held := self.jobs.get((step.job, step.attempt)):
                 if step.id not in held["steps"] and not held["ended"]:
                     held["steps"][step.id] = True
