@@ -123,8 +123,8 @@ class _Search:
             pause = (not more) + len(self._passed) / 10
             state.lending.setbacks[kind] = state.uptime + pause, (attempt + 1) * more
             yield
-            return False
-        state.lending.setbacks.pop(kind, None)
+            return not pause
+        state.lending.setbacks[kind] = 0, attempt  # the next of its kind looks there first
         if starting.clears(state, candidate, room[0]):
             for plan, _ in self._plans.values():
                 plan.hold(candidate, room[0], state.now)
