@@ -119,8 +119,8 @@ class _Search:
                 return True
             room, more = _room(state, candidate, hunter, nodes, attempt)
         if not room:
-            # The further back it is, the less often it is worth the work.
-            pause = (not more) + len(self._passed) / 10
+            # The further back it is, and the longer the search, the less often it is worth the work.
+            pause = (not more) * (1 + attempt / 10) + len(self._passed) / 10
             state.lending.setbacks[kind] = state.uptime + pause, (attempt + 1) * more
             yield
             return not pause
