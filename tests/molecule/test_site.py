@@ -174,7 +174,7 @@ def test_a_hosts_groups_bound_whom_it_speaks_for(hosts):
 def test_a_job_with_an_image_goes_to_the_node_that_was_given_apptainer(hosts):
     hosts.sh(3, "mkdir /var/tmp/image")
     line = "srun --container-image=/var/tmp/image --container-mounts=/usr,/bin,/lib,/lib64"
-    inside = hosts.sh(2, f"{line} sh -c 'id -u; test -e /boot || srun hostname'", user="alice")
+    inside = hosts.sh(2, f"{line} sh -c 'id -u; test -e /boot || srun --overlap hostname'", user="alice")
     assert inside.split() == ["2001", "host3"]
 
 
@@ -392,7 +392,8 @@ def test_a_node_is_removed_once_idle_and_can_be_added_again(hosts):
     assert hosts.sh(1, "sinfo -hN -o %N") == "host2"
     assert (
         hosts.sh(
-            3, "pgrep -f 'batchyar[d][.]'; find /opt/batchyard /usr/local/bin /var/lib/batchyard ! -type d"
+            3,
+            "pgrep -f 'batchyar[d][.]'; find /opt/batchyard /usr/local/bin /var/lib/batchyard ! -type d ! -name apptainer",
         )
         == ""
     )
@@ -418,7 +419,8 @@ def test_uninstalling_keeps_the_data(hosts):
     hosts.play("uninstall")
     assert users.ssh(hosts, "alice", 3, "id -un") == "alice"
     for host in 1, 2, 3:
-        assert hosts.sh(host, "pgrep -f 'batchyar[d][.]'; find /opt/batchyard /usr/local/bin ! -type d") == ""
+        files = "find /opt/batchyard /usr/local/bin ! -type d ! -name apptainer"
+        assert hosts.sh(host, f"pgrep -f 'batchyar[d][.]'; {files}") == ""
     assert (
         int(hosts.sh(1, "cd /; runuser -u postgres -- psql batchyard -Atc 'SELECT count(*) FROM jobs'")) > 10
     )
