@@ -39,8 +39,8 @@ test-postgres: $(VENV)/.dev
 
 test-system: test-slurm test-postgres
 
-bench: $(VENV)/.runtime
-	$(VENV)/bin/python -m benchmarks $(BENCH_ARGS)
+bench: $(VENV)/.dev
+	$(WITH_KUBE_TOOLS) $(VENV)/bin/python -m benchmarks $(BENCH_ARGS)
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

@@ -2,109 +2,77 @@
 
 import argparse
 import os
-import platform
 import sys
-from collections import defaultdict
-from dataclasses import dataclass
-from statistics import median
+import time
+from importlib import import_module
+from pathlib import Path
 
-from benchmarks.sides import SIDES, scratch
-from benchmarks.workloads import WORKLOADS, Figures, scaled
+from benchmarks.run import Run
+from benchmarks.table import BATCHYARD, SLURM, Table
 
-
-@dataclass(frozen=True)
-class Row:
-    key: str
-    title: str
-    unit: str
-    speedup: float = 0
-    most: float = 0
-    least: float = 0
-
-    def cells(self, slurm: float | None, ours: float | None) -> list[str]:
-        ratio = slurm / ours if slurm and ours and self.unit in ("s", "ms") else None
-        target, met = "", None
-        if self.speedup:
-            target, met = f"{self.speedup:g}x", None if ratio is None else ratio >= self.speedup
-        elif self.most:
-            target, met = f"at most {self.most:g} {self.unit}", None if ours is None else ours <= self.most
-        elif self.least:
-            target, met = f"at least {self.least:,} {self.unit}", None if ours is None else ours >= self.least
-        verdict = {True: "met", False: "MISSED", None: ""}[met]
-        return [
-            self.title,
-            self._show(slurm),
-            self._show(ours),
-            f"{ratio:.1f}x" if ratio else "",
-            target,
-            verdict,
-        ]
-
-    def _show(self, value: float | None) -> str:
-        if value is None:
-            return ""
-        return f"{value:,.0f} {self.unit}" if abs(value) >= 100 else f"{value:.3g} {self.unit}"
+GROUPS = {
+    "jobs": "memory first array loop steps wide output api",
+    "commands": "small large",
+    "scheduler": "flat tree",
+    "accounting": "month year dump",
+    "profiles": "short broad long sampling",
+    "kubernetes": "cluster batchjobs idle",
+    "ansible": "site",
+}
+"""Each is a module with `rows(scale)` and `run(run)`, and has these parts."""
+SLOW = {"tree", "year", "long", "idle", "site"}
+"""Parts that a run with no names leaves out."""
+_WITH_SLURM = {"jobs", "commands", "accounting", "profiles"}
 
 
-def rows(scale: float) -> list[Row]:
-    return [
-        Row("array", f"{scaled(2000, scale):,}-task array, submit to empty queue", "s", speedup=5),
-        Row("first", "sbatch to first instruction, idle cluster", "ms", speedup=10),
-        Row("loop", f"{scaled(500, scale):,} sbatch calls in a loop, to empty queue", "s", speedup=1.5),
-        Row("command", "squeue on an empty queue", "ms"),
-        Row("overhead", "  less `python -c pass`", "ms", most=4),
-        Row("bare_overhead", "  less `python -I -S -c pass`", "ms"),
-        Row("api", f"{scaled(20_000, scale):,} submissions through the Python API", "jobs/s", least=5000),
-        Row("idle", "Memory of an idle node's service", "MB", most=60),
-        Row("job", "Private memory that a running job adds", "MB", most=5),
-        Row("steps", f"{scaled(100, scale):,} one-task steps in an allocation", "s", speedup=2),
-        Row("wide", "srun -N4 -n32", "ms", speedup=3),
-        Row("output", f"{scale:g} GB of task output", "s", speedup=1),
-        Row("peak", "  peak memory that it adds", "MB"),
-    ]
+def _parser() -> argparse.ArgumentParser:
+    names = "; ".join(f"{group} ({parts})" for group, parts in GROUPS.items())
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "names",
+        nargs="*",
+        help=f"groups or parts of them: {names}; or all (default: all but {', '.join(sorted(SLOW))})",
+    )
+    parser.add_argument("--side", choices=(SLURM, BATCHYARD), help="only this one, for jobs and commands")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each workload's size")
+    parser.add_argument("--repeat", type=int, default=1, help="report the median of this many runs")
+    parser.add_argument("--dump", type=Path, help="for `dump`: `sacct -P` in Open XDMoD's field order")
+    parser.add_argument(
+        "--output", type=Path, default=Path(".cache/bench.md"), help="gets the table as it grows"
+    )
+    return parser
 
 
-def measure(side_name: str, workloads: list[str], scale: float, repeat: int) -> Figures:
-    samples = defaultdict(list)
-    with SIDES[side_name]() as side:
-        for name in workloads * repeat:
-            with scratch() as work:
-                figures = WORKLOADS[name](side, work, scale)
-            for key, value in figures.items():
-                print(f"{side_name}: {key} {value:.4g}", file=sys.stderr)
-                samples[key].append(value)
-    return {key: median(values) for key, values in samples.items()}
+def _chosen(group: str, names: set[str], dump: Path | None) -> list[str]:
+    parts = [part for part in GROUPS[group].split() if dump or part != "dump"]
+    if not names:
+        return [part for part in parts if part not in SLOW]
+    return [part for part in parts if names & {"all", group, part}]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)} (default: all)")
-    parser.add_argument("--side", choices=SIDES, help="only this one; Slurm needs root")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies each workload's size")
-    parser.add_argument("--repeat", type=int, default=1, help="report the median of this many runs")
+    parser = _parser()
     options = parser.parse_args()
-    if unknown := set(options.workloads) - set(WORKLOADS):
-        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
-    if os.geteuid() and options.side != "batchyard":
-        parser.error("Slurm needs root; without it, use --side batchyard")
+    names = set(options.names)
+    if unknown := names - {"all", *GROUPS, *" ".join(GROUPS.values()).split()}:
+        parser.error(f"no such group or part: {', '.join(sorted(unknown))}")
+    if "dump" in names and not options.dump:
+        parser.error("dump needs --dump FILE")
+    chosen = {group: parts for group in GROUPS if (parts := _chosen(group, names, options.dump))}
+    if os.geteuid() and options.side != BATCHYARD and names != {"dump"} and _WITH_SLURM & set(chosen):
+        parser.error("Slurm needs root; without it, use `--side batchyard jobs commands`")
 
-    workloads = [name for name in WORKLOADS if name in (options.workloads or WORKLOADS)]
-    slurm, ours = (
-        measure(side, workloads, options.scale, options.repeat) if options.side in (side, None) else {}
-        for side in SIDES
-    )
-    print_table(rows(options.scale), slurm, ours)
-
-
-def print_table(wanted: list[Row], slurm: Figures, ours: Figures) -> None:
-    table = [["Workload", "Slurm", "Batchyard", "Speed-up", "Target", "Result"]]
-    table += [r.cells(slurm.get(r.key), ours.get(r.key)) for r in wanted if r.key in slurm | ours]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * width for width in widths])
-    cpus = len(os.sched_getaffinity(0))
-    print(f"\n{cpus} CPUs ({platform.machine()}), Python {platform.python_version()}\n")
-    for cells in table:
-        print("|", " | ".join(map(str.ljust, cells, widths)), "|")
+    table, sides = Table(options.output), [options.side] if options.side else [SLURM, BATCHYARD]
+    for group, parts in chosen.items():
+        module, began = import_module(f"benchmarks.{group}"), time.monotonic()
+        run = Run(table.add(group, module.rows(options.scale)), parts, sides, options.scale, options.dump)
+        for _ in range(options.repeat):
+            with run.attempt(group):
+                module.run(run)
+        table.save()
+        print(f"{group} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+    print(f"\n{table}")
+    sys.exit(any(section.failures for section in table.sections))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from contextlib import closing
 from statistics import median
 from typing import Any
 
+from benchmarks.table import Figures, Row, scaled
 from tests.kubernetes.images import IMAGE
 from tests.kubernetes.rig import Cluster, Namespace, Rig, until
 
@@ -71,32 +72,27 @@ def _idle_writes(namespace: Namespace) -> float:
     return float(namespace.rig.api_writes() - before)
 
 
-def measure(rig: Rig) -> list[tuple[str, str, str, bool]]:
-    """Each row's title, figure, target and whether that is met."""
+def measure(rig: Rig, scale: float) -> Figures:
+    batch_jobs, plain_jobs = scaled(_BATCH_JOBS, scale), scaled(_PLAIN_JOBS, scale)
     namespace = rig.namespace()
     try:
         cluster = namespace.cluster().create().settled()
         start = median(_start_seconds(cluster, f"start-{n}") for n in range(_STARTS))
         ours = _rate(
-            namespace, "batchjobs", [_batch_job(f"job-{n}", command=["true"]) for n in range(_BATCH_JOBS)]
+            namespace, "batchjobs", [_batch_job(f"job-{n}", command=["true"]) for n in range(batch_jobs)]
         )
         writes = _idle_writes(namespace)
-        plain = _rate(namespace, "jobs", [_plain_job(f"job-{n}") for n in range(_PLAIN_JOBS)])
+        plain = _rate(namespace, "jobs", [_plain_job(f"job-{n}") for n in range(plain_jobs)])
     finally:
         namespace.remove()
+    return {"start": 1000 * start, "rate": ours, "plain": plain, "ratio": ours / plain, "job writes": writes}
+
+
+def rows(scale: float) -> list[Row]:
     return [
-        ("BatchJob created to script running", f"{start:.3f} s", "at most 0.3 s", start <= 0.3),
-        (f"{_BATCH_JOBS:,} BatchJobs to Complete", f"{ours:.0f} a second", "at least 60", ours >= 60),
-        (
-            f"  against batch/v1 Jobs, at {plain:.1f} a second",
-            f"{ours / plain:.1f}x",
-            "5x",
-            ours >= 5 * plain,
-        ),
-        (
-            f"API writes in {_IDLE_SECONDS} idle seconds, with those BatchJobs",
-            f"{writes:.0f}",
-            "0",
-            not writes,
-        ),
+        Row("start", "`BatchJob` created to script running", "ms", most=300),
+        Row("rate", f"{scaled(_BATCH_JOBS, scale):,} `BatchJob`s to Complete", "a second", least=60),
+        Row("plain", "  `batch/v1` Jobs instead", "a second"),
+        Row("ratio", "  the ratio of those", "times", least=5),
+        Row("job writes", f"  API writes in {_IDLE_SECONDS} idle seconds with them", "", most=0),
     ]

@@ -1,14 +1,13 @@
-"""Batchyard on a real one-node Kubernetes: `make bench-kubernetes`."""
+"""Batchyard on a real one-node Kubernetes."""
 
 import time
-from statistics import median
 
 from benchmarks import batchjobs
+from benchmarks.run import Run, make
+from benchmarks.table import BATCHYARD, Row
 from tests.harness import eventually
 from tests.kubernetes.rig import PATIENCE, SMALL, Rig, kubernetes, until
 
-Row = tuple[str, str, str, bool]
-_REPEATS = 3
 _IDLE_SECONDS = 70  # longer than the operator's longest period
 
 
@@ -31,23 +30,22 @@ def _start(rig: Rig, idle_seconds: float) -> tuple[float, float]:
     return seconds, writes
 
 
-def measure(rig: Rig) -> list[Row]:
-    runs = [_start(rig, 0 if number else _IDLE_SECONDS) for number in range(_REPEATS)]
-    seconds, writes = median(run[0] for run in runs), runs[0][1]
+def rows(scale: float) -> list[Row]:
     return [
-        ("Apply to Ready: two nodes and a login pod", f"{seconds:.1f} s", "at most 15 s", seconds <= 15),
-        (f"API writes in {_IDLE_SECONDS} idle seconds", f"{writes:.0f}", "0", writes == 0),
+        Row("ready", "Apply to Ready: two nodes and a login pod", "s", most=15),
+        Row("writes", f"API writes in {_IDLE_SECONDS} idle seconds", "", most=0),
+        *batchjobs.rows(scale),
     ]
 
 
-def main() -> None:
+def run(run: Run) -> None:
+    make("kube-tools")
     with kubernetes() as rig:
         rig.install()
-        rows = measure(rig) + batchjobs.measure(rig)
-    print("\n| Workload | Batchyard | Target | Result |\n| --- | --- | --- | --- |")
-    for title, figure, target, met in rows:
-        print(f"| {title} | {figure} | {target} | {'met' if met else 'MISSED'} |")
-
-
-if __name__ == "__main__":
-    main()
+        if "cluster" in run.parts:
+            _start(rig, 0)  # the first also waits for the operator to start
+            run.section.record(BATCHYARD, {"ready": _start(rig, 0)[0]})
+        if "idle" in run.parts:
+            run.section.record(BATCHYARD, {"writes": _start(rig, _IDLE_SECONDS)[1]})
+        if "batchjobs" in run.parts:
+            run.section.record(BATCHYARD, batchjobs.measure(rig, run.scale))

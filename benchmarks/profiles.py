@@ -1,6 +1,5 @@
 """Batchyard's sh5util beside Slurm's on the same files, and what sampling costs."""
 
-import argparse
 import os
 import subprocess
 import sys
@@ -14,14 +13,15 @@ import numpy as np
 import psutil
 
 from batchyard.hdf5.objects import GrowingTable, subgroup
-from benchmarks.__main__ import Row, print_table
-from benchmarks.sides import scratch
-from benchmarks.workloads import Figures, scaled
+from benchmarks import table
+from benchmarks.run import Run
+from benchmarks.sides import WorkloadError, scratch
+from benchmarks.table import Figures, Row, scaled
 from tests.harness import BATCHYARD, REPOSITORY, Cluster, eventually, slurm_rig
 
-SHAPES = {"wide": (256, 2, 600), "long": (16, 1, 86_400)}
+SHAPES = {"short": (2, 1, 60), "broad": (256, 2, 600), "long": (16, 1, 86_400)}
 """Nodes, steps and samples, with 8 tasks on each node."""
-_SAMPLING_SECONDS = 20
+_SAMPLING_SECONDS = 8
 _MEASURE = """
 import os, subprocess, sys, time
 began = time.monotonic()
@@ -36,7 +36,7 @@ def timed(prefix: Sequence[str | Path], *command: str | Path) -> tuple[float, fl
     done = subprocess.run([*prefix, sys.executable, "-c", _MEASURE, *command], capture_output=True, text=True)
     status, seconds, peak = map(float, done.stdout.split())
     if status:
-        raise SystemExit(done.stderr)
+        raise WorkloadError(done.stderr)
     return seconds, peak
 
 
@@ -47,12 +47,14 @@ def rewrite_as_sampled(folder: Path) -> None:
             ((name, node),) = old.items()
             new.create_group(name).attrs.update(node.attrs)
             tasks = subgroup(new[name].id, "Tasks")
-            for rank, table in node["Tasks"].items():
-                GrowingTable(tasks, rank, table.dtype, len(table)).append(np.asarray(table))
+            for rank, samples in node["Tasks"].items():
+                GrowingTable(tasks, rank, samples.dtype, len(samples)).append(np.asarray(samples))
         draft.replace(path)
 
 
-def compare(shape: str, scale: float, rig: Sequence[str | Path], slurm: Figures, ours: Figures) -> None:
+def compare(shape: str, scale: float, rig: Sequence[str | Path]) -> tuple[Figures, Figures]:
+    slurm: Figures = {}
+    ours: Figures = {}
     nodes, steps, samples = SHAPES[shape]
     with scratch() as work:
         size = (f"--nodes={scaled(nodes, scale)}", f"--steps={steps}", f"--samples={samples}")
@@ -73,7 +75,7 @@ def compare(shape: str, scale: float, rig: Sequence[str | Path], slurm: Figures,
             slurm[f"{shape} {level}"] = timed(rig, "sh5util", "-j1", *extracting, "-o", theirs)[0]
             run_ours(level, *extracting)
             if not cmp(theirs, own, shallow=False):
-                raise SystemExit(f"the extracts of {shape} {level} differ")
+                raise WorkloadError(f"the extracts of {shape} {level} differ")
             theirs.unlink()
         run_ours("items", "-I", "-d", "RSS", "-i", merged)
         run_ours("parquet", "-E", "-l", "Node:TimeSeries", "--format=parquet", "-i", merged)
@@ -85,6 +87,7 @@ def compare(shape: str, scale: float, rig: Sequence[str | Path], slurm: Figures,
             run_ours("sampled", *merging)
         run_ours("verified", *merging[1:])
         ours[f"{shape} peak"] = max(peaks)
+    return slurm, ours
 
 
 def sampling() -> Figures:
@@ -96,7 +99,7 @@ def sampling() -> Figures:
             srun = cluster.start("srun", "-n8", f"--profile={profile}", "--acctg-freq=1", "sleep", "600")
             service = psutil.Process(cluster.pid("n1"))
             eventually(lambda: sum(p.name() == "sleep" for p in service.children(recursive=True)) == 8)  # noqa: B023
-            time.sleep(4)
+            time.sleep(3)
             files = [Path(f"/proc/{process.pid}/schedstat") for process in service.children(recursive=True)]
             before = sum(int(path.read_text().split()[0]) for path in files)
             time.sleep(_SAMPLING_SECONDS)
@@ -110,11 +113,11 @@ def sampling() -> Figures:
 
 
 def rows(scale: float) -> list[Row]:
-    table = []
+    found = []
     for shape, (nodes, steps, samples) in SHAPES.items():
         size = f"{scaled(nodes, scale)} nodes x {steps} x 8 tasks x {samples:,} samples"
-        table += [
-            Row(f"{shape} merge", f"Merge of {size}", "s", speedup=0.75),
+        found += [
+            Row(f"{shape} merge", f"`sh5util` merge of {size}", "s", speedup=2),
             Row(f"{shape} sampled", "  as Batchyard's nodes write them", "s", speedup=2),
             Row(f"{shape} verified", "  verified, and the inputs removed", "s"),
             Row(f"{shape} Totals", "  Node:Totals", "s", speedup=4),
@@ -124,28 +127,15 @@ def rows(scale: float) -> list[Row]:
             Row(f"{shape} page", "  the job's page", "s"),
             Row(f"{shape} peak", "  peak memory of any of these", "MB", most=500),
         ]
-    return [*table, Row("sampling", "Sampling 8 tasks and the node each second", "% of a CPU", most=1)]
+    return [*found, Row("sampling", "Sampling 8 tasks and the node each second", "% of a CPU", most=1)]
 
 
-def main() -> None:
-    known = [*SHAPES, "sampling"]
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.profiles", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(known)} (default: all)")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of nodes")
-    options = parser.parse_args()
-    workloads = options.workloads or known
-    if unknown := set(workloads) - set(known):
-        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
-    slurm: Figures = {}
-    ours = sampling() if "sampling" in workloads else {}
-    if shapes := [shape for shape in SHAPES if shape in workloads]:
-        if os.geteuid():
-            parser.error("Slurm needs root")
+def run(run: Run) -> None:
+    if shapes := [shape for shape in SHAPES if shape in run.parts]:
         with slurm_rig() as rig:
             for shape in shapes:
-                compare(shape, options.scale, rig.prefix, slurm, ours)
-    print_table(rows(options.scale), slurm, ours)
-
-
-if __name__ == "__main__":
-    main()
+                slurm, ours = compare(shape, run.scale, rig.prefix)
+                run.section.record(table.SLURM, slurm)
+                run.section.record(table.BATCHYARD, ours)
+    if "sampling" in run.parts:
+        run.section.record(table.BATCHYARD, sampling())

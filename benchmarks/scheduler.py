@@ -1,6 +1,5 @@
 """The scheduler at scale: a real dispatcher and gateway, with simulated nodes on real connections."""
 
-import argparse
 import asyncio
 import gc
 import subprocess
@@ -15,9 +14,13 @@ from batchyard.cli.processes import DISPATCHER
 from batchyard.model.job import JobSpec, Script
 from batchyard.model.resources import Resources
 from batchyard.transport import requests
+from benchmarks.run import Run
+from benchmarks.table import BATCHYARD, Row, scaled
 from tests.fleet import Fleet, fleet
 
 _SCRIPT = Script(b"#!/bin/sh\n")
+_NODES, _JOBS = 5000, 100_000
+_LISTINGS = ("squeue", "sinfo", "sinfo -N")
 _ASKING = r"""
 while :; do began=${EPOCHREALTIME/.}; "$@" >/dev/null; echo $((${EPOCHREALTIME/.} - began)); sleep 0.05; done
 """
@@ -75,6 +78,14 @@ async def _successions(cluster: Fleet, random: Random, count: int) -> list[float
     return times
 
 
+async def _seconds(cluster: Fleet, line: str) -> float:
+    command, *arguments = line.split()
+    began = time.perf_counter()
+    words = [cluster.folder.commands / command, *arguments]
+    await asyncio.to_thread(subprocess.run, words, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - began
+
+
 async def measure(nodes: int, jobs: int, *, tree: bool = False) -> dict[str, float]:
     random = Random(8)
     async with fleet(cluster_spec(nodes, tree=tree)) as cluster:
@@ -92,9 +103,10 @@ async def measure(nodes: int, jobs: int, *, tree: bool = False) -> dict[str, flo
             asking.kill()
             answers = [int(line) / 1000 for line in asking.stdout or ()]
         found = await cluster.call(requests.GetDiagnosis())
+        listings = {line: await _seconds(cluster, line) for line in _LISTINGS}
         began = time.perf_counter()
         await cluster.call(requests.Explain(requests.JobRef(last)))
-        return {
+        return listings | {
             "choice": 1000 * found.main.seconds / found.main.total,
             "longest_choice": 1000 * found.main.most_seconds,
             "launch": 1000 * median(launches),
@@ -108,15 +120,30 @@ async def measure(nodes: int, jobs: int, *, tree: bool = False) -> dict[str, flo
         }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.scheduler", description=__doc__)
-    parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--jobs", type=int, default=100_000, help="those that wait")
-    parser.add_argument("--tree", action="store_true", help="with 40 nodes on each switch")
-    options = parser.parse_args()
-    for name, figure in uvloop.run(measure(options.nodes, options.jobs, tree=options.tree)).items():
-        print(f"{name:15} {figure:.3g}")
+def rows(scale: float) -> list[Row]:
+    size = f"{scaled(_NODES, scale):,} nodes and {scaled(_JOBS, scale):,} waiting jobs"
+    figures = [
+        ("launch", "a job's end to the next one's launch", "ms"),
+        ("choice", "a pass of the main scheduler", "ms"),
+        ("longest_choice", "the longest", "ms"),
+        ("pass", "a backfill pass", "s"),
+        ("longest_pass", "the longest", "s"),
+        ("answer", "`squeue -j` meanwhile", "ms"),
+        ("slow_answer", "its 99th percentile", "ms"),
+        ("slowest_answer", "the slowest", "ms"),
+        *((line, f"`{line}`", "s") for line in _LISTINGS),
+        ("why", "`batchyard why` of the last job", "s"),
+    ]
+    found = []
+    for part, network in ("flat", ""), ("tree", ", 40 nodes to a switch"):
+        found.append(Row(f"{part} memory", f"The dispatcher with {size}{network}", "MB"))
+        found += [Row(f"{part} {key}", f"  {title}", unit) for key, title, unit in figures]
+    return found
 
 
-if __name__ == "__main__":
-    main()
+def run(run: Run) -> None:
+    for part in run.parts:
+        figures = uvloop.run(
+            measure(scaled(_NODES, run.scale), scaled(_JOBS, run.scale), tree=part == "tree")
+        )
+        run.section.record(BATCHYARD, {f"{part} {key}": figure for key, figure in figures.items()})

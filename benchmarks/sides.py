@@ -7,14 +7,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.harness import REPOSITORY, Cluster, slurm_rig
+from tests.harness import Cluster, slurm_rig
 
 _PRELUDE = r"""
 set -euo pipefail
 export LC_ALL=C
 drained() { while [ -n "$(squeue -h -o %i)" ]; do sleep 0.1; done; }
+has_lines() { local n=$1; shift
+    for _ in {1..600}; do [ "$("$@" | wc -l)" -lt "$n" ] || return 0; sleep 0.2; done; false; }
 timed() { local began=${EPOCHREALTIME/.}; "$@"; echo $((${EPOCHREALTIME/.} - began)); }
 """
+_WEIGHTS = "PriorityType=priority/multifactor\nPriorityWeightAge=1000\nPriorityWeightFairshare=10000"
+
+
+class WorkloadError(Exception):
+    """Its work was not done as it should be, so its time means nothing."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ def timings(process: "subprocess.Popen[str]") -> list[float]:
     """The microseconds that a script prints, as seconds."""
     output, _ = process.communicate()
     if process.returncode:
-        raise SystemExit(f"a workload failed with exit code {process.returncode}")
+        raise WorkloadError(f"a workload failed with exit code {process.returncode}")
     return [int(line) / 1e6 for line in output.split()]
 
 
@@ -55,16 +62,16 @@ def scratch() -> Iterator[Path]:
 
 
 @contextmanager
-def slurm() -> Iterator[Side]:
-    with slurm_rig() as rig:
+def slurm(*, priorities: bool = False) -> Iterator[Side]:
+    with slurm_rig(_WEIGHTS if priorities else "") as rig:
         yield Side(rig.pid, "slurmd -N", ("mariadbd", "slurmdbd", "slurmctld", "slurmscriptd"), rig.prefix)
 
 
 @contextmanager
-def batchyard() -> Iterator[Side]:
+def batchyard(*, priorities: bool = False) -> Iterator[Side]:
     cluster = Cluster()
     try:
-        cluster.batchyard("up", "--detach", "-f", REPOSITORY / "tests/conformance/cluster.yaml", check=True)
+        cluster.up(**{"priority": {"weights": {"age": 1000, "fairShare": 10000}}} if priorities else {})
         central = ("batchyard.dispatcher", "batchyard.gateway")
         prefix = ("env", f"PATH={cluster.env['PATH']}")
         yield Side(cluster.pid("supervisor"), "batchyard.containers", central, prefix, cluster.dir)

@@ -1,4 +1,4 @@
-.PHONY: molecule-tools test-molecule bench-ansible
+.PHONY: molecule-tools test-molecule
 
 $(VENV)/.molecule: $(VENV)/.dev
 	$(INSTALL) --editable '.[molecule]'
@@ -11,11 +11,4 @@ molecule-tools: $(VENV)/.molecule kube-tools
 test-molecule: molecule-tools .cache/apptainer/bin/apptainer
 	$(WITH_KUBE_TOOLS) $(VENV)/bin/python -m pytest -n 2 --dist loadfile --exitfirst $(PYTEST_ARGS) -m molecule tests/molecule
 
-bench-ansible: molecule-tools
-	$(VENV)/bin/python -m benchmarks.site
-
 test-system: test-molecule
-
-ifndef BENCH_ARGS
-bench: bench-ansible
-endif

@@ -3,7 +3,7 @@ BUILDER ?= $(firstword $(shell command -v podman || command -v docker || echo bu
 KUBE_TOOLS ?= .cache/kubernetes/tools
 WITH_KUBE_TOOLS = PATH=$(abspath $(KUBE_TOOLS))/bin:$$PATH
 
-.PHONY: image push crds kube-tools test-kubernetes bench-kubernetes
+.PHONY: image push crds kube-tools test-kubernetes
 
 image:
 	$(BUILDER) build --file Containerfile --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) $(IMAGE_ARGS) .
@@ -20,8 +20,4 @@ kube-tools:
 test-kubernetes: $(VENV)/.dev kube-tools
 	$(WITH_KUBE_TOOLS) $(VENV)/bin/python -m pytest $(PYTEST_ARGS) tests/kubernetes
 
-bench-kubernetes: $(VENV)/.dev kube-tools
-	$(WITH_KUBE_TOOLS) $(VENV)/bin/python -m benchmarks.kubernetes
-
 test-system: test-kubernetes
-bench: bench-kubernetes

@@ -1,15 +1,8 @@
-.PHONY: test-profiles bench-profiles
+.PHONY: test-profiles
 
 # With Slurm's own sh5util. The other profile tests run in test, test-root and test-rigs.
 test-profiles: $(VENV)/.dev
 	test -x /usr/bin/sh5util || tests/rigs/slurm-rig install
 	$(VENV)/bin/python -m pytest $(PYTEST_ARGS) -m slurm tests/profiles
 
-bench-profiles: $(VENV)/.dev
-	$(VENV)/bin/python -m benchmarks.profiles $(PROFILES_ARGS)
-
 test-system: test-profiles
-
-ifndef BENCH_ARGS
-bench: bench-profiles
-endif

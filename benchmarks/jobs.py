@@ -1,8 +1,5 @@
-"""Each workload checks that its work was really done, and returns its figures by name."""
+"""Jobs and steps. Each workload checks that its work was really done."""
 
-import os
-import shlex
-import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,38 +8,58 @@ from statistics import median
 
 import psutil
 
-from benchmarks.sides import Side, timings
+from batchyard import Client, JobRequest
+from benchmarks.run import Run
+from benchmarks.sides import SIDES, Side, WorkloadError, scratch, timings
+from benchmarks.table import Figures, Row, scaled
 
-Figures = dict[str, float]
 Workload = Callable[[Side, Path, float], Figures]
 _MB = 1e6
 _CPUS = 32
 
 
-def scaled(count: int, scale: float) -> int:
-    return max(1, round(count * scale))
+def rows(scale: float) -> list[Row]:
+    return [
+        Row("array", f"{scaled(2000, scale):,}-task array, submit to empty queue", "s", speedup=10),
+        Row("history", "  `sacct -j` of it, with its steps", "ms", speedup=2),
+        Row("seff", "  `seff` of it", "ms"),
+        Row("first", "`sbatch` to first instruction, idle cluster", "ms", speedup=10),
+        Row("loop", f"{scaled(500, scale):,} `sbatch` calls in a loop, to empty queue", "s", speedup=2),
+        Row("steps", f"{scaled(100, scale):,} one-task steps in an allocation", "s", speedup=2),
+        Row("wide", "`srun -N4 -n32`", "ms", speedup=3),
+        Row("output", f"{scale:g} GB of task output", "s", speedup=2),
+        Row("peak", "  peak memory that it adds", "MB"),
+        Row("api", f"`Client.submit_many` of {scaled(20_000, scale):,}", "a second", least=5000),
+        Row("api cancel", "  `Client.cancel` of them", "s"),
+        Row("idle", "Memory of an idle node's service", "MB", most=60),
+        Row("job", "Private memory that a running job adds", "MB", most=5),
+    ]
 
 
 def _require_each_once(path: Path, count: int) -> None:
     if sorted(map(int, path.read_text().split())) != list(range(1, count + 1)):
-        raise SystemExit(f"the {count} pieces of work did not each run exactly once")
+        raise WorkloadError(f"the {count} pieces of work did not each run exactly once")
 
 
 def array(side: Side, work: Path, scale: float) -> Figures:
     count = scaled(2000, scale)
     script = f"""
-        all() {{ sbatch -Q -a 1-{count} -o /dev/null --wrap 'echo $SLURM_ARRAY_TASK_ID >>ran'; drained; }}
-        timed all"""
-    (seconds,) = side.run(script, work)
+        task='echo $SLURM_ARRAY_TASK_ID >>ran'
+        all() {{ id=$(sbatch --parsable -a 1-{count} -o /dev/null --wrap "$task"); drained; }}
+        history() {{ sacct -n -j $id >history; }}
+        efficiency() {{ seff $id >efficiency; }}
+        timed all; has_lines {2 * count} sacct -n -j $id; timed history; timed history; timed history"""
+    seconds, *reports = side.run(script + ("; timed efficiency" if side.folder else ""), work)
     _require_each_once(work / "ran", count)
-    return {"array": seconds}
+    figures = {"array": seconds, "history": 1000 * median(reports[:3])}
+    return figures | ({"seff": 1000 * reports[3]} if side.folder else {})
 
 
 def first(side: Side, work: Path, scale: float) -> Figures:
     (work / "job.sh").write_text("#!/bin/bash\necho ${EPOCHREALTIME/.} >started\n")
     # The pauses vary, so that submissions do not fall into step with a scheduler's timer.
     script = f"""
-        for i in $(seq {scaled(20, min(scale, 1))}); do
+        for i in $(seq {scaled(15, min(scale, 1))}); do
             rm -f started; sleep 0.$((20 + i * 37 % 80))
             began=${{EPOCHREALTIME/.}}; sbatch -Q -o /dev/null job.sh
             until [ -s started ]; do sleep 0.1; done
@@ -61,36 +78,21 @@ def loop(side: Side, work: Path, scale: float) -> Figures:
     return {"loop": seconds}
 
 
-def command(side: Side, work: Path, scale: float) -> Figures:
-    python = shlex.quote(os.path.realpath(sys.executable))
-    script = f"""
-        ask() {{ squeue >>answers; }}
-        for _ in $(seq {scaled(200, scale)}); do
-            timed ask; timed {python} -c pass; timed {python} -I -S -c pass
-        done"""
-    seconds = side.run(script, work)
-    if (work / "answers").read_text().count("JOBID") != len(seconds) / 3:
-        raise SystemExit("squeue did not print its heading every time")
-    asked, empty, bare = (median(seconds[index::3]) * 1000 for index in range(3))
-    overheads = {"overhead": asked - empty, "bare_overhead": asked - bare}
-    return {"command": asked, **(overheads if side.folder else {})}
-
-
 def api(side: Side, work: Path, scale: float) -> Figures:
     if not side.folder:
         return {}
-    from batchyard import Client, JobRequest
-
     count = scaled(20_000, scale)
     client = Client(side.folder)
     began = time.perf_counter()
     ids = client.submit_many(JobRequest(f"echo {number}", workdir=work, hold=True) for number in range(count))
     seconds = time.perf_counter() - began
     if len(ids) != count or {job.id for job in client.jobs()} != set(ids):
-        raise SystemExit("the queue does not hold the jobs that were acknowledged")
+        raise WorkloadError("the queue does not hold the jobs that were acknowledged")
+    began = time.perf_counter()
     client.cancel(ids)
+    cancelling = time.perf_counter() - began
     side.run("drained", work)
-    return {"api": count / seconds}
+    return {"api": count / seconds, "api cancel": cancelling}
 
 
 def _matching(processes: Iterable[psutil.Process], *parts: str) -> list[psutil.Process]:
@@ -138,7 +140,7 @@ def wide(side: Side, work: Path, scale: float) -> Figures:
         for _ in $(seq {count}); do timed one; drained; done"""
     seconds = side.run(script, work)
     if sorted(map(int, (work / "ranks").read_text().split())) != sorted([*range(_CPUS)] * count):
-        raise SystemExit("some ranks did not run")
+        raise WorkloadError("some ranks did not run")
     return {"wide": median(seconds) * 1000}
 
 
@@ -164,11 +166,18 @@ def output(side: Side, work: Path, scale: float) -> Figures:
         time.sleep(0.2)
     (seconds,) = timings(process)
     if int((work / "size").read_text()) != size:
-        raise SystemExit("some output was lost or repeated")
+        raise WorkloadError("some output was lost or repeated")
     return {"output": seconds, "peak": (peak - before) / _MB}
 
 
 WORKLOADS: dict[str, Workload] = {
-    workload.__name__: workload
-    for workload in (memory, command, first, array, loop, steps, wide, output, api)
+    workload.__name__: workload for workload in (memory, first, array, loop, steps, wide, output, api)
 }
+
+
+def run(run: Run) -> None:
+    for name in run.sides:
+        with run.attempt(name), SIDES[name]() as side:
+            for part in run.parts:
+                with run.attempt(f"{part}, {name}"), scratch() as work:
+                    run.section.record(name, WORKLOADS[part](side, work, run.scale))
