@@ -163,3 +163,15 @@ def test_a_partitions_state_lasts_until_the_manifests_changes(make_world):
     world.restart()
     world.link_all()
     assert world.shown(world.submit()) == "RUNNING"
+
+
+def test_a_job_for_several_partitions_keeps_to_those_that_took_it(make_world):
+    partitions = [
+        {"name": "closing", "nodeSets": ["n"], "state": "DRAIN"},
+        {"name": "main", "nodeSets": ["n"]},
+    ]
+    world = make_world(partitions=partitions)
+    job = world.submit(partition="closing,main", hold=True)
+    assert world.job(job).partitions == ("main",)
+    outcome = world.ask(requests.Update(named(job), JobChange(partition="closing")))
+    assert outcome.failures[0].code is ErrorCode.PARTITION_UNAVAILABLE

@@ -222,6 +222,19 @@ def test_the_sites_policy_holds_and_the_trail_shows_what_the_operator_did(jobs):
     until(lambda: "operator  cancel" in jobs.cluster.sh(f"batchyard audit --job {job}"))
 
 
+def test_a_job_runs_in_a_reservation_and_shows_that_it_is_suspended(jobs):
+    booking = "ReservationName=class StartTime=now Duration=10 Nodes=n2 Users=batchjob Flags=IGNORE_JOBS"
+    jobs.cluster.sh(f"scontrol create reservation {booking}")
+    jobs.create("paused", UNTIL_TOLD, reservation="class")
+    job = jobs.reaches("paused", state="RUNNING", nodes="n2")["jobId"]
+    jobs.cluster.sh(f"scontrol suspend {job}")
+    assert "completionTime" not in jobs.reaches("paused", state="SUSPENDED")
+    jobs.let_end("paused")
+    jobs.cluster.sh(f"scontrol resume {job}")
+    assert jobs.end("paused")["state"] == "COMPLETED"
+    jobs.cluster.sh("scontrol delete ReservationName=class")
+
+
 def test_deleting_cancels(jobs):
     jobs.create("doomed", UNTIL_TOLD)
     jobs.reaches("doomed", state="RUNNING")

@@ -95,7 +95,7 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
     spec = accounts.with_defaults(state, call.caller.user, spec)
     if spec.reservation:
         spec = reservations.admit(state, spec, call.caller.user)
-    spec = partition_states.admit(state, complete(state, spec, batch=script is not None))
+    spec = complete(state, partition_states.admit(state, spec), batch=script is not None)
     if spec.priority and not is_administrator(state, call):
         spec = replace(spec, priority=0)  # passed over as in Slurm, since portals send one for everybody
     spec = entitlement.admit(state, call.caller, spec, timed=submission.spec.time_limit is not None)

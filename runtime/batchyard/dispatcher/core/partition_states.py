@@ -23,12 +23,16 @@ def obstacle(partition: Partition) -> Reason | None:
 
 def admit(state: State, spec: JobSpec) -> JobSpec:
     """Without those of its partitions that take no new job."""
-    named = [state.partitions[name] for name in spec.partition.split(",")]
-    taking = [partition.name for partition in named if partition.state in ("UP", "DOWN")]
-    if not taking:
-        detail = f"partition {named[0].name} takes no new job: its state is {named[0].state}"
-        raise RequestError(ErrorCode.PARTITION_UNAVAILABLE, detail)
-    return spec if len(taking) == len(named) else replace(spec, partition=",".join(taking))
+    names = (spec.partition or state.manifest.spec.default_partition or "").split(",")
+    closed = [
+        each for each in map(state.partitions.get, names) if each and each.state in ("DRAIN", "INACTIVE")
+    ]
+    if not closed:
+        return spec
+    if taking := [name for name in names if name and state.partitions.get(name) not in closed]:
+        return replace(spec, partition=",".join(taking))
+    detail = f"partition {closed[0].name} takes no new job: its state is {closed[0].state}"
+    raise RequestError(ErrorCode.PARTITION_UNAVAILABLE, detail)
 
 
 def apply_overrides(state: State) -> None:

@@ -82,12 +82,12 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
         raise RequestError(ErrorCode.INVALID_ARRAY, f"job {job.ref} is not an array")
     admission.check_texts(spec)
     keep = None if pending else _nodes_to_keep(job, change)
+    if change.partition is not None:
+        spec = partition_states.admit(state, spec)
     if pending:
         spec = admission.complete(state, spec, batch=job.batch)
     if change.account is not None or change.wckey is not None or change.qos is not None:
         spec = accounts.with_defaults(state, job.owner.user, spec)
-    if change.partition is not None:
-        spec = partition_states.admit(state, spec)
     if pending and spec.reservation:
         spec = reservations.admit(state, spec, job.owner.user)
     if pending:

@@ -49,8 +49,10 @@ class _Reader:
         key = key.removesuffix(sign)
         if not equals and keyword(key, ["res|ervation"]):
             return
-        if refused := keyword(key, _REFUSED_KEYS):
-            raise self.refusal(f"{key} is not supported: a reservation has whole nodes, and no {refused}.")
+        if keyword(key, _REFUSED_KEYS):
+            raise self.refusal(
+                f"{key} is not supported: a reservation is of whole nodes, for users or accounts."
+            )
         name = keyword(key, _KEYS) if equals else None
         if name is None or (sign and name not in ("users", "accounts", "nodes", "flags", "duration")):
             raise self.refusal(f"Unknown parameter {word}.")
