@@ -393,7 +393,8 @@ def test_a_node_is_removed_once_idle_and_can_be_added_again(hosts):
     assert (
         hosts.sh(
             3,
-            "pgrep -f 'batchyar[d][.]'; find /opt/batchyard /usr/local/bin /var/lib/batchyard ! -type d ! -name apptainer",
+            "pgrep -f 'batchyar[d][.]'; "
+            "find /opt/batchyard /usr/local/bin /var/lib/batchyard ! -type d ! -name apptainer",
         )
         == ""
     )
