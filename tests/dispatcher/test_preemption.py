@@ -209,6 +209,15 @@ def test_a_victim_that_exits_in_its_grace_has_finished_only_if_it_was_not_warned
     assert shown(world, low, high) == [after, "RUNNING"]
 
 
+def test_an_srun_that_its_warning_ends_was_preempted(make_world):
+    world = make_world(**tiers(grace=100))
+    low = world.submit(script=None, tasks=8)
+    world.ask(world.step(low))
+    high = world.submit(partition="high")
+    world.ask(requests.Relinquish(low, 15))
+    assert shown(world, low, high) == ["PREEMPTED", "RUNNING"]
+
+
 @pytest.mark.parametrize("how", ["cancelled", "held", "elsewhere"])
 def test_a_victim_is_spared_if_its_preemptor_no_longer_needs_it(make_world, how):
     world = make_world(**tiers("cancel", nodes=2, grace=100))

@@ -109,6 +109,8 @@ def relinquish(state: State, call: Asked, request: requests.Relinquish) -> Done:
     if job.state is JobState.PENDING:
         job.cancelled_by = call.caller.uid
         lifecycle.stop(state, job, JobState.CANCELLED)
+    elif job.under_way and lifecycle.was_warned(job, int(state.now)):
+        lifecycle.preempt(state, job)
     elif job.under_way:
         job.status = request.status
         lifecycle.stop(state, job, *lifecycle.verdict(job, request.status))

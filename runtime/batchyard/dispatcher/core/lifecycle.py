@@ -133,7 +133,7 @@ def script_ended(state: State, job: Job, node: str, report: StepEnded, when: int
     }.get(report.cause) or verdict(job, report.status)
     if job.under_way and report.cause == "lost":
         fail(state, job, Reason.NODE_DOWN)
-    elif job.under_way and _was_warned(job, when):
+    elif job.under_way and was_warned(job, when):
         # Once warned, a script that saves its work and exits has not finished, whatever its status.
         preempt(state, job, but=node)
     elif job.under_way:
@@ -146,7 +146,7 @@ def script_ended(state: State, job: Job, node: str, report: StepEnded, when: int
         _keep_tail(state, job, report.tail)
 
 
-def _was_warned(job: Job, by: int) -> bool:
+def was_warned(job: Job, by: int) -> bool:
     """Of its preemption, through its steps or by the signal that it asked for."""
     return bool(job.grace_until) and by >= job.preempted_at and not WARNINGS.isdisjoint(job.notices)
 
@@ -164,7 +164,7 @@ def _keep_tail(state: State, job: Job, data: bytes) -> None:
 def _overtaken(state: State, job: Job, when: int) -> bool:
     """Whether the script's own end, reported late, stands instead of a stop that no user asked for."""
     if job.state is JobState.PREEMPTED:
-        return job.cancelled_by is None and not _was_warned(job, when)
+        return job.cancelled_by is None and not was_warned(job, when)
     unasked = job.state in (JobState.TIMEOUT, JobState.DEADLINE, JobState.NODE_FAIL) or state.quiescing
     return unasked and job.cancelled_by is None and (when < job.ended or not job.status)
 
