@@ -37,6 +37,7 @@ class Channel:
 
     def attach(self, number: int, next_event: int) -> None:
         self._number = number
+        self.last_change = time.monotonic()
         self.acknowledge(next_event)
         for message in (*self._exchanges, *self.unacknowledged):
             self.send(message)
@@ -52,7 +53,9 @@ class Channel:
     def acknowledge(self, next_event: int) -> None:
         while self.unacknowledged and self.unacknowledged[0].number < next_event:
             self._bytes -= _size(self.unacknowledged.popleft())
-        self.last_change = time.monotonic()
+            self.last_change = (
+                time.monotonic()
+            )  # not otherwise: a stalled srun's gateway keeps repeating itself
         self._full(self._bytes >= WINDOW_BYTES)
 
     def send(self, message: FromPort) -> None:
