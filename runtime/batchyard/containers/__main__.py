@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import resource
 import sys
 
 from batchyard.containers.guest_books import BOOKS
@@ -34,8 +33,6 @@ def main() -> int:
         "--pretend-gpus", action="store_true", help="with no GPU here, go on as if there were"
     )
     given = parser.parse_args()
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     keep_freed_buffers()
     return run_daemon(serve(Options(**vars(given))))
 

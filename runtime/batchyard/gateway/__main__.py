@@ -72,8 +72,7 @@ async def _main(options: argparse.Namespace) -> None:
     owner = None if options.all_users else os.geteuid() or None
     if options.user and os.geteuid():
         raise ConfigurationError("--user needs root")
-    _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     try:
         credentials = Credentials(options.tls)
         locator = Locator(options.dispatcher)

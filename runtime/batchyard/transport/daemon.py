@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import gc
 import logging
+import resource
 import signal
 from collections.abc import Coroutine
 from pathlib import Path
@@ -39,6 +40,8 @@ def run_daemon(main: Coroutine[Any, Any, None]) -> int:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
             mallopt(option, 8 << 20)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     gc.freeze()
     gc.set_threshold(20_000)
     try:
