@@ -15,6 +15,8 @@ from batchyard.transport.framing import FrameError, FrameReader
 _IDLE_SECONDS = 60
 """For a client to send its first frame, and to take its last. One that was merely stopped starts again."""
 _MAX_UNANSWERED = 1 << 20
+_MAX_UNREAD_BYTES = 128 << 20
+"""Of one user's last frames. Past it, the oldest are treated as if their time were up."""
 
 Serve = Callable[["Connection", int, list[bytes]], Coroutine[Any, Any, None]]
 Answered = Callable[[int, bytes], None]
@@ -45,6 +47,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.services.connections[self.uid] -= 1
+        self.services.unread.get(self.uid, {}).pop(self._transport, None)
         self._timer.cancel()
         self._unanswered.clear()
         self.on_event = None
@@ -94,6 +97,14 @@ class Connection(asyncio.Protocol):
         if self._transport.get_write_buffer_size() and not self.on_event:
             self._timer.cancel()
             self._timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._transport.abort)
+            self._limit_unread()
+
+    def _limit_unread(self) -> None:
+        unread = self.services.unread.setdefault(self.uid, {})
+        unread[self._transport] = self._transport.get_write_buffer_size()
+        while len(unread) > 1 and sum(unread.values()) > _MAX_UNREAD_BYTES:
+            del unread[oldest := next(iter(unread))]
+            oldest.abort()
 
     def refuse(self, problem: str) -> None:
         self.finish(thin.EXIT, 1, 2, f"batchyard: error: {problem}\n".encode(errors="replace"))

@@ -21,6 +21,8 @@ class Services:
     """The only user whom an unprivileged gateway serves."""
     connections_per_user: int
     connections: Counter[int] = field(default_factory=Counter)
+    unread: dict[int, dict[asyncio.Transport, int]] = field(default_factory=dict)
+    """By user, the sizes of the answers that clients have yet to take."""
     commands: Counter[str] = field(default_factory=Counter)
     directory: Directory = field(default_factory=Directory)
     host: str = field(default_factory=socket.gethostname)

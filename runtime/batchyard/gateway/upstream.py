@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -12,6 +13,7 @@ import msgspec
 
 from batchyard.gateway import calls
 from batchyard.gateway.thin import PATIENCE_SECONDS
+from batchyard.gateway.turns import Turns
 from batchyard.model.errors import RequestError
 from batchyard.model.process import Identity
 from batchyard.transport.framing import frame
@@ -46,6 +48,7 @@ class Upstream:
         self.local_host = ""
         self._lost = asyncio.Event()
         self._numbers = count()
+        self._turns = Turns()
         self._pending: dict[int, _Pending] = {}
         self._late: dict[int, Callable[[msgspec.Raw], None]] = {}
         self._silent_pings = 0
@@ -67,17 +70,31 @@ class Upstream:
         late: Callable[[msgspec.Raw], None] | None = None,
     ) -> msgspec.Raw:
         """Raises RequestError. `late` gets a reply that crosses with the caller's cancellation."""
+        deadline = None if patient or calls.is_patient(request) else time.monotonic() + PATIENCE_SECONDS
+        async with self._turns.lane(caller.uid, request) or nullcontext():
+            return await self._call(request, request_id, caller, deadline, late)
+
+    async def _call(
+        self,
+        request: Request[Any],
+        request_id: str,
+        caller: Identity,
+        deadline: float | None,
+        late: Callable[[msgspec.Raw], None] | None,
+    ) -> msgspec.Raw:
         number = next(self._numbers)
         loop = asyncio.get_running_loop()
         pending = self._pending[number] = _Pending(
             request,
             frame(Call(number, request_id, caller, msgspec.Raw(calls.encode(request)))),
             loop.create_future(),
-            None if patient or calls.is_patient(request) else time.monotonic() + PATIENCE_SECONDS,
+            deadline,
         )
         if self._link:
             pending.sent = True
             self._link.send_frame(pending.frame)
+        else:
+            self._expire()  # it may have spent its patience in waiting its turn
         try:
             return await asyncio.shield(pending.reply) if late else await pending.reply
         except asyncio.CancelledError:
@@ -171,10 +188,11 @@ class Upstream:
                     self._link.close()
                 elif self._silent_pings == 1:
                     tolerance = max(tolerance - 0.25, _SILENT_PINGS)
-            if not self._link and time.monotonic() - self._heard > PATIENCE_SECONDS:
-                self._expire()
+            self._expire()
 
     def _expire(self) -> None:
+        if self._link or time.monotonic() - self._heard <= PATIENCE_SECONDS:
+            return
         for number, pending in list(self._pending.items()):
             if pending.deadline and pending.deadline < time.monotonic() and not pending.reply.done():
                 del self._pending[number]
