@@ -23,8 +23,14 @@ COMPILER = re.compile(r"\b(mpicc|gcc|cc)\b")
 FIRST_JOB_ID = 7301
 """Cases mask their job's id wherever it appears, so no id may be a number that they print."""
 
+
+def marks(path, body):
+    """Under enforcement, only root has an account to begin with."""
+    return [pytest.mark.rig] * bool(COMPILER.search(body)) + [pytest.mark.root] * (path.parent == POLICY)
+
+
 CASES = [
-    pytest.param(path, name, id=f"{path.stem}:{name}", marks=[pytest.mark.rig] * bool(COMPILER.search(body)))
+    pytest.param(path, name, id=f"{path.stem}:{name}", marks=marks(path, body))
     for path in sorted(HERE.glob("*.sh")) + sorted(HERE.glob("*/*.sh"))
     for name, body in sections(path).items()
 ]
