@@ -7,12 +7,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
 
-from batchyard.gateway import calls, thin
+from batchyard.gateway import calls, replies, thin
 from batchyard.gateway.connection import Connection
 from batchyard.gateway.process import ThinProcess
 from batchyard.model.errors import RequestError
@@ -54,11 +54,6 @@ def _soft_limits(table: bytes) -> tuple[tuple[str, int], ...]:
         for name, value in _LIMIT.findall(table)
         if name in _LIMIT_NAMES
     )
-
-
-@cache
-def _reply_decoder(kind: type[Request[Any]]) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(kind.reply_type())
 
 
 class CommandSession:
@@ -121,7 +116,7 @@ class CommandSession:
         self, request: Request[Reply], key: str, release: Callable[[Reply], Request[Any]]
     ) -> Reply:
         def keep(reply: msgspec.Raw) -> None:
-            self._releases[key] = release(_reply_decoder(type(request)).decode(reply))
+            self._releases[key] = release(replies.decode(request, reply))
             if self._ended:
                 self.end()
 
@@ -211,8 +206,7 @@ class CommandSession:
                 # The dispatcher's receipt expires, and a command that waits may be run again long after.
                 self._memory[name] = bytes(reply)
                 self._unsaved.append(name)
-        decoded: Reply = _reply_decoder(kind).decode(reply)
-        return decoded
+        return replies.decode(request, reply)
 
     async def _describe(self) -> Cluster:
         return await self._services.upstream.describe(self.identity, patient=thin.PATIENT in self._memory)

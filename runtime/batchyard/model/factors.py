@@ -1,6 +1,7 @@
 """What sprio and sshare are told."""
 
 from batchyard.model.accounts import Association
+from batchyard.model.page import Page
 from batchyard.model.policy import Weights
 from batchyard.model.qos import Consumption
 from batchyard.model.record import Record
@@ -32,6 +33,7 @@ class Priorities(Record, frozen=True):
     weights: Weights | None
     """None where the manifest has none."""
     jobs: list[JobPriority] = []
+    next_page: Page | None = None
 
 
 class Shares(Record, frozen=True):

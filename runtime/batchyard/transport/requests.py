@@ -17,6 +17,7 @@ from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobChange, JobRef, JobSpec, Script
 from batchyard.model.manifest import BatchCluster, Partition
 from batchyard.model.node import Address, Node
+from batchyard.model.page import Page
 from batchyard.model.preemption import PartitionState
 from batchyard.model.process import Identity
 from batchyard.model.qos import Consumption
@@ -85,6 +86,7 @@ class Jobs(Record, frozen=True):
     steps: list[Step] = []
     imported: dict[str, list[bytes]] = {}
     """By cluster, MessagePack lists of `Run`, in order. Only the period and the job ids are applied."""
+    next_page: Page | None = None
 
 
 class GetJobs(Request[Jobs], frozen=True):
@@ -99,6 +101,8 @@ class GetJobs(Request[Jobs], frozen=True):
     """Include the running steps of those jobs."""
     forecast: bool = False
     """Wait for fresh expected starts, instead of taking the last that were worked out."""
+    page: Page | None = None
+    """None asks for all at once."""
 
 
 class GetHistory(Request[Jobs], frozen=True):
@@ -355,6 +359,7 @@ class GetPriorities(Request[Priorities], frozen=True):
     filter: JobFilter = JobFilter()
     jobs: bool = True
     """False asks only for the weights."""
+    page: Page | None = None
 
 
 class Top(Request[Outcome], frozen=True):

@@ -10,7 +10,7 @@ from batchyard.model.accounts import Association
 from batchyard.model.factors import Factors
 from batchyard.model.job import MAX_PRIORITY, Job, JobState
 from batchyard.model.manifest import Partition
-from batchyard.model.policy import unit_weights
+from batchyard.model.policy import Weights, unit_weights
 
 _FIRST = 4_294_901_760
 _JOBS_IN_A_STEP = 500
@@ -23,7 +23,10 @@ def of(state: State, job: Job, partition: Partition) -> int:
         return spec.priority
     if weights is None:
         return max(1, _FIRST - job.family - spec.nice)
-    factors = factors_of(state, job, partition)
+    return weigh(state, weights, factors_of(state, job, partition), spec.nice)
+
+
+def weigh(state: State, weights: Weights, factors: Factors, nice: int) -> int:
     points = (
         weights.age * factors.age
         + weights.association * factors.association
@@ -34,7 +37,7 @@ def of(state: State, job: Job, partition: Partition) -> int:
     )
     for name, factor in factors.tres.items():
         points += state.scales.tres_weights[name] * factor
-    return max(1, min(MAX_PRIORITY, int(points) - spec.nice))
+    return max(1, min(MAX_PRIORITY, int(points) - nice))
 
 
 def factors_of(state: State, job: Job, partition: Partition) -> Factors:

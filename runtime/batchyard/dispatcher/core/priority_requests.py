@@ -1,15 +1,15 @@
 """sshare, sprio and `scontrol top`."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import priority, selection
+from batchyard.dispatcher.core import paging, priority, selection
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.model.factors import JobPriority, Priorities, Shares
+from batchyard.model.factors import Factors, JobPriority, Priorities, Shares
 from batchyard.model.job import MAX_PRIORITY, Job, JobState
 from batchyard.model.limits import MAX_NUMBER
 from batchyard.model.qos import Consumption
@@ -28,23 +28,28 @@ def get_shares(state: State, call: Asked, request: GetShares) -> Shares:
 
 
 def get_priorities(state: State, call: Asked, request: GetPriorities) -> Priorities:
-    if state.scales.weights is None or not request.jobs:
-        return Priorities(state.scales.weights)
-    wanted = request.filter
-    jobs: Iterable[Job] = state.queue.values()
+    wanted, weights = request.filter, state.scales.weights
+    if weights is None or not request.jobs:
+        return Priorities(weights)
+    known = state.queue
     if wanted.refs:
-        jobs = {job.id: job for ref in wanted.refs for job, _ in selection.resolve(state, ref)}.values()
-    found = [
-        JobPriority(
-            job.id, job.owner.user, partition.name, priority.of(state, job, partition), job.spec.nice,
-            None if job.spec.priority else priority.factors_of(state, job, partition),
-        )
-        for job in replace(wanted, partitions=()).sieve()(jobs)
-        if job.state is JobState.PENDING and 0 < job.eligible <= state.now
-        for partition in state.partitions_of(job)
-        if not wanted.partitions or partition.name in wanted.partitions
-    ]  # fmt: skip
-    return Priorities(state.scales.weights, found)
+        known = {job.id: job for ref in wanted.refs for job, _ in selection.resolve(state, ref)}
+    jobs, next_page = paging.cut(known, request.page, wanted.sieve())
+    found, alike = [], dict[Hashable, tuple[int, Factors | None]]()
+    for job in jobs:
+        if job.state is not JobState.PENDING or not 0 < job.eligible <= state.now:
+            continue
+        spec, user = job.spec, job.owner.user
+        for name in job.partitions:
+            if name not in state.partitions or (wanted.partitions and name not in wanted.partitions):
+                continue
+            key = user, spec.account, spec.qos, name, spec.nice, spec.priority, job.eligible, job.requested
+            if not (worth := alike.get(key)):
+                factors = None if spec.priority else priority.factors_of(state, job, state.partitions[name])
+                points = priority.weigh(state, weights, factors, spec.nice) if factors else spec.priority
+                worth = alike[key] = points, factors
+            found.append(JobPriority(job.id, user, name, worth[0], spec.nice, worth[1]))
+    return Priorities(weights, found, next_page)
 
 
 def top(state: State, call: Asked, request: Top) -> Outcome:

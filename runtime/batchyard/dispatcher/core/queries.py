@@ -1,6 +1,6 @@
 """Requests that change nothing."""
 
-from batchyard.dispatcher.core import forecasts, selection
+from batchyard.dispatcher.core import forecasts, paging, selection
 from batchyard.dispatcher.core.events import Asked, Refer, ReplyFromStore, Wait
 from batchyard.dispatcher.core.newsfeed import NEWS
 from batchyard.dispatcher.core.state import State
@@ -13,20 +13,20 @@ from batchyard.transport.requests import Cluster, GetHistory, Jobs
 
 
 def get_jobs(state: State, call: Asked, request: requests.GetJobs) -> Jobs:
-    if request.forecast:
+    if request.forecast and not (request.page and request.page.first):
         forecasts.require(state, call)
     else:
         forecasts.refresh(state)
-    wanted = request.filter
+    wanted, next_page = request.filter, None
     finished = request.finished or bool(wanted.states)
     if wanted.refs:
         named = {job.id: job for ref in wanted.refs for job, _ in selection.resolve(state, ref)}
         parts = map(RefSet(wanted.refs).narrow, named.values())
         jobs = wanted.sieve()(job for job in parts if job and (finished or job.active))
     else:
-        jobs = wanted.sieve()((state.jobs if finished else state.queue).values())
+        jobs, next_page = paging.cut(state.jobs if finished else state.queue, request.page, wanted.sieve())
     steps = [step for job in jobs for step in state.steps.get(job.id, {}).values()] if request.steps else []
-    return Jobs(jobs, steps)
+    return Jobs(jobs, steps, next_page=next_page)
 
 
 def get_history(state: State, call: Asked, request: GetHistory) -> Jobs:

@@ -14,6 +14,7 @@ from batchyard.slurm.reports import (
     job_facts,
     license_facts,
     node_facts,
+    paging,
     queue_documents,
     reservation_facts,
     show_cluster,
@@ -159,7 +160,7 @@ class _Display:
 
     async def _fetch(self, ref: JobRef | None, call: str, *, steps: bool = False) -> Jobs:
         """An unknown task of a known array is not an invalid id."""
-        found = await self.session.call(GetJobs(JobFilter(refs=(ref,) if ref else ()), True, steps))
+        found = await paging.jobs(self.session, GetJobs(JobFilter(refs=(ref,) if ref else ()), True, steps))
         if ref and not found.jobs and not await job_facts.is_known(self.session, ref):
             raise CommandError(f"{call} error: {_INVALID_JOB}")
         self.view.picked_arrays = {ref.id} if ref and ref.tasks else set()

@@ -7,6 +7,7 @@ from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobRef
 from batchyard.model.policy import Weights, unit_weights
 from batchyard.slurm.options import CLUSTERS, Option, OptionTable, standard_options
+from batchyard.slurm.reports import paging
 from batchyard.slurm.reports.formats import Formats
 from batchyard.slurm.reports.selection import items, job_items
 from batchyard.slurm.reports.table import Field, emit, sort_by, sort_keys
@@ -121,7 +122,7 @@ async def run(session: Session) -> int:
     if operands and "jobs" not in options:
         raise CommandError(f"sprio: error: Unrecognized option: {operands[0]}")
     wanted = await _filter(session, options, operands)
-    found = await session.call(GetPriorities(wanted, jobs="weights" not in options))
+    found = await paging.priorities(session, GetPriorities(wanted, jobs="weights" not in options))
     if found.weights is None:
         raise CommandError(
             "You are not running a supported priority plugin\n(priority/basic).\n"

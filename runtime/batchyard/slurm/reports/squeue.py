@@ -11,7 +11,7 @@ from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobState
 from batchyard.slurm.options import Option, OptionTable
-from batchyard.slurm.reports import job_facts, queue_documents, selection
+from batchyard.slurm.reports import job_facts, paging, queue_documents, selection
 from batchyard.slurm.reports.formats import Format, Formats
 from batchyard.slurm.reports.listing import Options, print_documents, run_listing, shared_options
 from batchyard.slurm.reports.queue_fields import JOBS, STEPS, RunningStep
@@ -159,8 +159,8 @@ async def _fetch(session: Session, options: Options, chosen: Selection) -> Jobs:
         return Jobs([])
     if options.get("jobs") == "" and not chosen.refs and "" in session.arguments:
         return Jobs([])  # `squeue -j "$unset"` must not list everybody's jobs
-    found = await session.call(
-        GetJobs(wanted, finished=everything, steps=of_steps, forecast="start" in options)
+    found = await paging.jobs(
+        session, GetJobs(wanted, finished=everything, steps=of_steps, forecast="start" in options)
     )
     missed = not found.jobs and len(chosen.refs) == 1 and not of_steps
     if missed and not await job_facts.is_known(session, chosen.refs[0]):
