@@ -14,13 +14,14 @@ GROUPS = {
     "jobs": "memory first array loop steps wide output api",
     "commands": "small large",
     "scheduler": "flat tree",
+    "load": "reconnect floods batches real",
     "accounting": "month year dump",
     "profiles": "short broad long sampling",
     "kubernetes": "cluster batchjobs idle",
     "ansible": "site",
 }
 """Each is a module with `rows(scale)` and `run(run)`, and has these parts."""
-SLOW = {"tree", "year", "long", "idle", "site"}
+SLOW = {"tree", "batches", "year", "long", "idle", "site"}
 """Parts that a run with no names leaves out."""
 _WITH_SLURM = {"jobs", "commands", "accounting", "profiles"}
 

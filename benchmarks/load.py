@@ -1,10 +1,10 @@
-"""The cluster under load: nodes that all reconnect, crowds of commands, floods and long runs. Needs root."""
+"""The cluster under load: nodes that all reconnect, floods, crowds of commands and long runs. Needs root."""
 
-import argparse
 import asyncio
 import multiprocessing
-import resource
+import os
 import subprocess
+import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
@@ -16,27 +16,61 @@ import uvloop
 from batchyard.cli.processes import DISPATCHER, GATEWAY
 from batchyard.model.job import JobRef, JobSpec, Script
 from batchyard.transport import requests
+from benchmarks.run import Run
+from benchmarks.table import BATCHYARD, Figures, Row, scaled
 from tests import crowd
 from tests.fleet import Fleet, fleet
 from tests.harness import ALICE, BOB, Cluster
 
+_NODES, _QUEUE, _BATCH, _ARRAY, _REAL_BATCH = 1000, 10_000, 20_000, 5000, 200
 _SCRIPT = Script(b"#!/bin/sh\n")
 _BRIEFLY_KEPT = {"keepFinishedSeconds": 1}
+_SBATCH = ("sbatch", "--hold", "--wrap=true")
+# The submissions come last, since they lengthen the queue.
 _FLOODS = {
-    "nobody else": (),
-    "a flood of sbatch": (200, "sbatch", "--hold", "--wrap=true"),
-    "a flood of squeue": (200, "squeue"),
-    "a flood of sacct": (200, "sacct", "-a"),
-    "a flood of connections": (5000,),
+    "squeue": (200, "squeue"),
+    "sacct": (200, "sacct", "-a"),
+    "idle connections": (5000,),
+    "sbatch": (200, *_SBATCH),
 }
+_CROWD = 'for _ in {1..200}; do "$@" & all+=($!); done; for each in "${all[@]}"; do wait $each || exit; done'
 
 
-def _say(what: str, figures: object) -> None:
-    print(f"{what:62} {figures}", flush=True)
+def rows(scale: float) -> list[Row]:
+    def batches(part: str, what: str, *daemons: str) -> list[Row]:
+        return [
+            Row(f"{part} rate", f"Ten batches of {what}", "jobs/s"),
+            Row(f"{part} kept", "  the rate of the last three, against the first three", "%", least=90),
+            *(
+                Row(f"{part} {name}", f"  the growth of {name} after the third", "MB", most=10)
+                for name in daemons
+            ),
+        ]
+
+    return [
+        Row(
+            "reconnect", f"{scaled(_NODES, scale):,} full nodes are back after a kill of the dispatcher", "s"
+        ),
+        Row("churn", "  its growth each time that they all reconnect again", "MB"),
+        Row("alone", f"A user's sbatch, squeue and sacct with {scaled(_QUEUE, scale):,} jobs queued", "ms"),
+        *(Row(name, f"  beside another's {width:,} {name}", "ms") for name, (width, *_) in _FLOODS.items()),
+        *batches("simulated", f"{scaled(_BATCH, scale):,} jobs on simulated nodes", DISPATCHER, GATEWAY),
+        Row("array", f"An array of {scaled(_ARRAY, scale):,} tasks under `ulimit -n 512`", "s"),
+        Row("crowd", "200 `sbatch --wait` at once, under the same limit", "s"),
+        *batches("real", f"{scaled(_REAL_BATCH, scale):,} real jobs with a step each", "n1", GATEWAY),
+    ]
 
 
-def _megabytes(pid: int) -> int:
-    return round(psutil.Process(pid).memory_info().rss / 1e6)
+def _megabytes(pid: int) -> float:
+    return psutil.Process(pid).memory_info().rss / 1e6
+
+
+def _trend(part: str, rates: list[float], memory: dict[str, list[float]]) -> Figures:
+    for name, series in {"jobs/s": rates, **memory}.items():
+        print(f"load, {part} batches: {name}", *map(round, series), file=sys.stderr)
+    figures = {"rate": median(rates), "kept": 100 * median(rates[-3:]) / median(rates[:3])}
+    figures |= {name: sizes[-1] - sizes[2] for name, sizes in memory.items()}
+    return {f"{part} {key}": figure for key, figure in figures.items()}
 
 
 @asynccontextmanager
@@ -57,8 +91,8 @@ async def _submit(cluster: Fleet, count: int, *, hold: bool = False) -> None:
         await cluster.call(requests.Submit((submission,) * min(1000, count - first)))
 
 
-async def reconnection(scale: float) -> None:
-    nodes = round(1000 * scale)
+async def _reconnect(scale: float) -> Figures:
+    nodes = scaled(_NODES, scale)
     async with _simulated(nodes) as cluster:
         await _submit(cluster, 8 * nodes)
         while len(cluster.running) < 8 * nodes:
@@ -67,56 +101,61 @@ async def reconnection(scale: float) -> None:
         cluster.kill(DISPATCHER)
         cluster.start(DISPATCHER)
         await cluster.until_linked()
-        _say(
-            f"{nodes} full nodes are back after a kill of the dispatcher",
-            f"{time.perf_counter() - began:.1f} s",
-        )
+        seconds, sizes = time.perf_counter() - began, []
+        for _ in range(4):
+            for node in cluster.nodes.values():
+                node.link.close()
+            await asyncio.sleep(0.4)
+            await cluster.until_linked()
+            sizes.append(_megabytes(cluster.processes[DISPATCHER].pid))
         jobs = (await cluster.call(requests.GetJobs())).jobs
         assert [(job.state, job.attempt) for job in jobs] == [("RUNNING", 0)] * 8 * nodes
+        return {"reconnect": seconds, "churn": (sizes[-1] - sizes[0]) / 3}
 
 
-async def floods(scale: float) -> None:
+def _bystander(cluster: Fleet) -> float:
+    """The mean of a few commands, in milliseconds."""
+    commands, began = [_SBATCH, ("squeue", "--me"), ("sacct", "-j1")] * 3, time.perf_counter()
+    for name, *words in commands:
+        subprocess.run(
+            [cluster.folder.commands / name, *words], user=BOB, cwd="/", check=True, capture_output=True
+        )
+    return 1000 * (time.perf_counter() - began) / len(commands)
+
+
+async def _floods(scale: float) -> Figures:
     async with _simulated(4) as cluster:
-        await _submit(cluster, round(10_000 * scale), hold=True)
-        socket, commands = cluster.folder.socket, cluster.folder.commands
-        # The flood of submissions comes last, since it lengthens the queue.
-        for name, flood in sorted(_FLOODS.items(), key=lambda item: "sbatch" in item[1]):
-            flooder = multiprocessing.Process(target=flood and crowd.flood, args=(ALICE, socket, *flood))
+        await _submit(cluster, scaled(_QUEUE, scale), hold=True)
+        figures = {"alone": await asyncio.to_thread(_bystander, cluster)}
+        for name, flood in _FLOODS.items():
+            flooder = multiprocessing.Process(
+                target=crowd.flood, args=(ALICE, cluster.folder.socket, *flood), daemon=True
+            )
             flooder.start()
             await asyncio.sleep(1)
-            times = []
-            for command in [("sbatch", "--hold", "--wrap=true"), ("squeue", "--me"), ("sacct", "-j1")] * 3:
-                began = time.perf_counter()
-                subprocess.run(
-                    [commands / command[0], *command[1:]], user=BOB, cwd="/", check=True, capture_output=True
-                )
-                times.append(1000 * (time.perf_counter() - began))
+            figures[name] = await asyncio.to_thread(_bystander, cluster)
+            assert flooder.is_alive()
             flooder.kill()
-            _say(
-                f"A user's commands beside {name}",
-                f"median {median(times):.0f} ms, slowest {max(times):.0f} ms",
-            )
+        return figures
 
 
-async def batches(scale: float) -> None:
-    size, rates, memory = round(20_000 * scale), [], {DISPATCHER: [], GATEWAY: []}
+async def _batches(scale: float) -> Figures:
+    size, rates, memory = scaled(_BATCH, scale), [], {DISPATCHER: [], GATEWAY: []}
     async with _simulated(50) as cluster:
         for _ in range(10):
             began, submitting, ended = time.perf_counter(), asyncio.create_task(_submit(cluster, size)), 0
             while ended < size:
                 await cluster.started.wait()
                 cluster.started.clear()
+                ended += len(cluster.running)
                 for job in list(cluster.running):
                     cluster.finish(job)
-                    ended += 1
             await submitting
-            rates.append(round(size / (time.perf_counter() - began)))
-            await asyncio.sleep(1.5)
-            for name, figures in memory.items():
-                figures.append(_megabytes(cluster.processes[name].pid))
-    _say(f"Ten batches of {size} simulated jobs: jobs a second", rates)
-    for name, figures in memory.items():
-        _say(f"    the {name}'s MB after each", figures)
+            rates.append(size / (time.perf_counter() - began))
+            await asyncio.sleep(1.5)  # for the finished jobs to be forgotten
+            for name, sizes in memory.items():
+                sizes.append(_megabytes(cluster.processes[name].pid))
+    return _trend("simulated", rates, memory)
 
 
 def _array(cluster: Cluster, tasks: int, script: str) -> float:
@@ -127,38 +166,27 @@ def _array(cluster: Cluster, tasks: int, script: str) -> float:
     return time.perf_counter() - began
 
 
-def real_jobs(scale: float) -> None:
-    """Last, since the lowered limit may not be raised again."""
-    resource.setrlimit(resource.RLIMIT_NOFILE, (512, 512))
+async def _real(scale: float) -> Figures:
     with closing(Cluster(nodes=2, cpus=16, jobs=_BRIEFLY_KEPT)) as cluster:
-        cluster.up()
-        tasks = round(5000 * scale)
-        _say(f"An array of {tasks} tasks under `ulimit -n 512`", f"{_array(cluster, tasks, 'true'):.1f} s")
+        cluster.up(under=("prlimit", "--nofile=512:512"))
+        figures = {"array": _array(cluster, scaled(_ARRAY, scale), "true")}
         began = time.perf_counter()
-        cluster.sh(
-            "for _ in {1..200}; do sbatch --wait -o/dev/null --wrap true & all+=($!); done; for each in ${all[@]}; do wait $each || exit; done"
-        )
-        _say("200 of `sbatch --wait` at once", f"{time.perf_counter() - began:.1f} s")
-        size, rates, memory = round(200 * scale), [], {GATEWAY: [], "n1": []}
+        cluster.sh("bash", "-c", _CROWD, "-", "sbatch", "--wait", "-o/dev/null", "--wrap=true")
+        figures["crowd"] = time.perf_counter() - began
+        size, rates, memory = scaled(_REAL_BATCH, scale), [], {"n1": [], GATEWAY: []}
         for _ in range(10):
-            rates.append(round(size / _array(cluster, size, "srun true")))
-            for name, figures in memory.items():
-                figures.append(_megabytes(cluster.pid(name)))
-        _say(f"Ten batches of {size} real jobs, each with a step: jobs a second", rates)
-        _say("    the gateway's MB after each", memory[GATEWAY])
-        _say("    a container service's MB after each", memory["n1"])
+            rates.append(size / _array(cluster, size, "srun true"))
+            for name, sizes in memory.items():
+                sizes.append(_megabytes(cluster.pid(name)))
+        return figures | _trend("real", rates, memory)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (reconnection, floods, batches, real_jobs)}
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.load", description=__doc__)
-    parser.add_argument("--only", choices=parts, action="append")
-    parser.add_argument("--scale", type=float, default=1, help="of the numbers of nodes and jobs")
-    options = parser.parse_args()
-    for name, part in parts.items():
-        if name in (options.only or parts) and (work := part(options.scale)):
-            uvloop.run(work)
+def run(run: Run) -> None:
+    parts = {"reconnect": _reconnect, "floods": _floods, "batches": _batches, "real": _real}
+    for part in run.parts:
+        with run.attempt(part):
+            run.section.record(BATCHYARD, uvloop.run(parts[part](run.scale)))
 
 
 if __name__ == "__main__":
-    main()
+    os.execv(sys.executable, [sys.executable, "-m", "benchmarks", "load", *sys.argv[1:]])

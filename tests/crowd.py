@@ -36,7 +36,7 @@ def outcome(connection):
 
 
 def flood(uid, socket, width, *command):
-    """Keeps that many of the command going, for good. With no command, it opens connections and says nothing."""
+    """Keeps that many of the command going, for good. With no command, its connections say nothing."""
     poll, connections = select.epoll(), {}
     while True:
         while len(connections) < width:

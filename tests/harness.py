@@ -106,18 +106,19 @@ class Cluster:
         self.cwd = Path(tempfile.mkdtemp(prefix="work-", dir=self.root))
         self.cwd.chmod(0o1777)
 
-    def batchyard(self, subcommand, *arguments, **options):
-        return self.run(*BATCHYARD, subcommand, "--dir", self.dir, *arguments, **options)
+    def batchyard(self, subcommand, *arguments, under=(), **options):
+        """`under` is a command that runs it, such as prlimit."""
+        return self.run(*under, *BATCHYARD, subcommand, "--dir", self.dir, *arguments, **options)
 
-    def try_apply(self, umask=-1, **settings):
+    def try_apply(self, umask=-1, under=(), **settings):
         """`batchyard up` with these changes to the manifest, which may fail."""
         path = self.root / "wanted.yaml"
         path.write_text(yaml.safe_dump(manifest(**self.settings | settings)))
         path.chmod(0o644)
-        return self.batchyard("up", "--detach", "-f", path, timeout=150, umask=umask)
+        return self.batchyard("up", "--detach", "-f", path, timeout=150, umask=umask, under=under)
 
-    def apply(self, umask=-1, **settings):
-        result = self.try_apply(umask, **settings)
+    def apply(self, umask=-1, under=(), **settings):
+        result = self.try_apply(umask, under, **settings)
         assert result.returncode == 0, result.stderr + self.logs()
         self.settings |= settings
         return self

@@ -1,7 +1,6 @@
-"""Crowds, floods and scarce descriptors, at small sizes. benchmarks/load.py has the large ones, with timings."""
+"""Crowds, floods and scarce descriptors, at small sizes. benchmarks/load.py has the large ones."""
 
 import asyncio
-import json
 import os
 import resource
 import select
@@ -16,7 +15,7 @@ from batchyard.model.job import JobSpec, Script
 from batchyard.transport.requests import GetJobs, Submission, Submit
 from tests import crowd
 from tests.fleet import fleet
-from tests.harness import ALICE, BATCHYARD, BOB, PATIENCE, eventually, manifest
+from tests.harness import ALICE, BOB, PATIENCE, eventually
 
 
 def jobs(count, **spec):
@@ -53,11 +52,7 @@ def test_more_nodes_than_the_soft_limit_of_files_all_reconnect_and_keep_their_jo
 
 @pytest.fixture
 def under_ulimit(make_cluster):
-    cluster = make_cluster(up=False)
-    (cluster.cwd / "cluster.yaml").write_text(json.dumps(manifest(nodes=1, cpus=16)))
-    up = (*BATCHYARD, "up", "--detach", "--dir", cluster.dir, "-f", "cluster.yaml")
-    cluster.sh("prlimit", "--nofile=512:512", *up)
-    return cluster
+    return make_cluster(nodes=1, cpus=16, up=False).up(under=("prlimit", "--nofile=512:512"))
 
 
 def test_200_commands_at_once_beside_an_array_with_more_tasks_than_descriptors(under_ulimit):
@@ -90,7 +85,8 @@ def test_a_flood_is_not_served_before_another_users_command(cluster, command):
             cluster.sh("squeue --version")  # the gateway has now read them all
         order = []
         while len(order) < len(users):  # epoll keeps the order in which they became ready
-            assert (ready := answered.poll(PATIENCE))
+            ready = answered.poll(PATIENCE)
+            assert ready
             order += [users[descriptor] for descriptor, _ in ready]
     assert order.index(BOB) < 200
 
