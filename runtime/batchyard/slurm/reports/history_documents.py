@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections.abc import Sequence
 
 from batchyard.model.job import Job
 from batchyard.model.resources import Totals
@@ -19,7 +20,7 @@ _TRES_IDS = {
 _KINDS = {"max": "Max", "min": "Min", "average": "Ave", "total": "Tot"}
 
 
-def job(job: Job, steps: list[Step], view: View) -> Document:
+def job(job: Job, steps: Sequence[Step], view: View) -> Document:
     spec, entry = job.spec, Entry(job, None, cpu_usage(steps))
     group = job_facts.is_group(job, view)
     return {

@@ -1,8 +1,9 @@
 """What sacct's options ask for, and the rows that answer them. Nothing here needs a running cluster."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import zip_longest
+from operator import attrgetter
 from time import time
 from typing import TypeVar
 
@@ -28,6 +29,7 @@ JobTest = Callable[[Job], bool]
 
 _UNACCOUNTED = "COMPLETING CONFIGURING RESV_DEL_HOLD REQUEUE_FED REQUEUE_HOLD SIGNALING STAGE_OUT STOPPED"
 _NO_USAGE = Usage()
+_ATTEMPT = attrgetter("attempt")
 
 
 @dataclass(frozen=True)
@@ -47,34 +49,38 @@ class Query:
     strangers: list[str]
     """Those of them that this host does not know, and that only imported jobs can belong to."""
 
-    def runs(self, found: Jobs) -> Iterator[tuple[Job, list[Step]]]:
+    def runs(self, found: Jobs) -> list[tuple[Job, Sequence[Step]]]:
         """Each row with its steps, in sacct's order."""
         steps: dict[tuple[int, int], list[Step]] = {}
         for step in sorted(found.steps, key=job_facts.step_order):
             steps.setdefault((step.job, step.attempt), []).append(step)
-        rows = [job for job in map(_since_resize, found.jobs) if all(test(job) for test in self.tests)]
-        if not self.duplicates:
+        rows = [_since_resize(job) if job.resized > job.started else job for job in found.jobs]
+        for test in self.tests:
+            rows = list(filter(test, rows))
+        if not self.duplicates and any(map(_ATTEMPT, rows)):
             # The parts of a resized run are not duplicates.
             latest = {job.id: job.attempt for job in rows}
             rows = [job for job in rows if job.attempt == latest[job.id]]
-        runs = []
-        for key, group in groupby(rows, lambda job: (job.id, job.attempt)):
-            *parts, last = group
-            rest = steps.get(key, [])
-            for part in parts:
-                runs.append((part, [step for step in rest if step.started < part.ended or step.id < 0]))
-                rest = rest[len(runs[-1][1]) :]
-            runs.append((last, rest))
-        runs.sort(key=lambda run: _order(run[0]))
-        for job, own in runs:
-            yield self._cut(job), [self._cut(step) for step in own if self._wants(job, step)]
+        runs: list[tuple[Job, Sequence[Step]]] = []
+        for job, following in zip_longest(rows, rows[1:]):
+            key = job.id, job.attempt
+            own = steps.get(key, ())
+            if following and following.id == job.id and following.attempt == job.attempt:
+                earlier = [step for step in own if step.started < job.ended or step.id < 0]
+                own, steps[key] = earlier, list(own[len(earlier) :])
+            runs.append((job, own))
+        runs.sort(key=_order)
+        if self.window or self.chosen.names_steps:
+            return [(self._cut(job), [self._cut(s) for s in own if self._wants(job, s)]) for job, own in runs]
+        return runs
 
     def entries(self, found: Jobs, *, allocations: bool) -> list[Entry]:
-        entries = []
+        entries, every_job = [], allocations or not self.chosen.names_steps
         for job, steps in self.runs(found):
-            if allocations or self.chosen.includes(job):
-                entries.append(Entry(job, None, cpu_usage(steps)))
-            entries += [Entry(job, step, step.usage) for step in steps]
+            if every_job or self.chosen.includes(job):
+                entries.append(Entry(job, None, cpu_usage(steps) if steps else _NO_USAGE))
+            for step in steps:
+                entries.append(Entry(job, step, step.usage))
         return entries
 
     def _wants(self, job: Job, step: Step) -> bool:
@@ -90,22 +96,23 @@ class Query:
         return replace(run, started=started, ended=min(run.ended or until, until))
 
 
-def cpu_usage(steps: list[Step]) -> Usage:
-    if not steps:
-        return _NO_USAGE
-    return Usage(0, sum(s.usage.user_seconds for s in steps), sum(s.usage.system_seconds for s in steps))
+def cpu_usage(steps: Sequence[Step]) -> Usage:
+    user = system = 0.0
+    for step in steps:
+        user += step.usage.user_seconds
+        system += step.usage.system_seconds
+    return Usage(0, user, system)
 
 
 def _since_resize(job: Job) -> Job:
     """So that the parts of a run add up to it."""
-    if job.resized <= job.started:
-        return job
     since, suspended = job.resized, job.suspended_seconds - job.suspended_before_resize
     return replace(job, submitted=since, eligible=since, started=since, suspended_seconds=suspended)
 
 
-def _order(job: Job) -> tuple[int, int, bool, int, int]:
-    task = job.array_task
+def _order(run: tuple[Job, object]) -> tuple[int, int, bool, int, int]:
+    job = run[0]
+    task = job.array_task if job.array_id else None
     return job.submitted, job.array_id or 0, task is None, task or 0, job.id
 
 

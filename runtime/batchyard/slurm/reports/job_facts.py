@@ -60,8 +60,9 @@ def label(job: Job, view: View) -> str:
     """12, 12_3 or 12_[4-9%2]"""
     if job.array_id is None:
         return str(job.id)
-    tasks = array_tasks(job, view)
-    return f"{job.array_id}_[{tasks}]" if is_group(job, view) else f"{job.array_id}_{tasks}"
+    if is_group(job, view):
+        return f"{job.array_id}_[{array_tasks(job, view)}]"
+    return f"{job.array_id}_{job.array_task}"
 
 
 def step_label(job: Job, step: Step, view: View) -> str:

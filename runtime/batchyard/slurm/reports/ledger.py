@@ -12,7 +12,6 @@ from batchyard.model.job import Job
 from batchyard.model.step import Step, Usage
 from batchyard.slurm.options import Option, standard_options
 from batchyard.slurm.reports.table import Getter, Table, check_size, literal, read_width
-from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError
 
 _WIDTH = re.compile(r"\s*(-?)([0-9]*)")
@@ -71,19 +70,24 @@ class Ledger:
         check_size(self._command, len(items), [len(delimiter)])
         columns = [column for item in items for column in self._columns(item)]
         check_size(self._command, len(columns), (abs(width) for _, width in columns))
+        getters = [self._fields[name].get for name, _ in columns]
         if style:
             end = (delimiter if style == "parsable" else "") + "\n"
             header = delimiter.join(name for name, _ in columns) + end
             template = literal(delimiter).join("%s" for _ in columns) + literal(end)
-            return Table(header, template, [self._fields[name].get for name, _ in columns])
+            return Table(header, template, getters)
         names = "".join(f"%{width}.{abs(width)}s " % name for name, width in columns)
         rule = "".join("-" * abs(width) + " " for _, width in columns)
         template = "".join(
             f"%{width}.{abs(width)}s " if self._fields[name].excess == "cut" else f"%{width}s "
             for name, width in columns
         )
-        getters = [_fitted(self._fields[name], abs(width)) for name, width in columns]
-        return Table(f"{names}\n{rule}\n", template + "\n", getters)
+        marked = [
+            (place, abs(width))
+            for place, (name, width) in enumerate(columns)
+            if self._fields[name].excess == "marked"
+        ]
+        return Table(f"{names}\n{rule}\n", template + "\n", getters, marked)
 
     def _columns(self, item: str) -> list[tuple[str, int]]:
         prefix, percent, layout = item.partition("%")
@@ -100,15 +104,3 @@ class Ledger:
             raise CommandError(f'{self._command}: error: Invalid field requested: "{prefix}"')
         width = -read_width(digits) if sign else read_width(digits)
         return [(name, width if percent else self._fields[name].width) for name in names]
-
-
-def _fitted(field: Measure, width: int) -> Getter[Entry]:
-    get = field.get
-
-    def marked(entry: Entry, view: View) -> str | int:
-        value = get(entry, view)
-        if isinstance(value, int) or len(value) <= width:
-            return value
-        return value[: width - 1] + "+" if width else ""
-
-    return marked if field.excess == "marked" else get

@@ -58,6 +58,8 @@ class Table(Generic[Row]):
     header: str
     template: str
     getters: Sequence[Getter[Row]]
+    marked: Sequence[tuple[int, int]] = ()
+    """The place and width of each column in which text that is too long ends with `+`."""
 
     def lines(self, rows: Sequence[Row], view: View, *, header: bool) -> Iterator[str]:
         """Several lines at a time."""
@@ -66,9 +68,17 @@ class Table(Generic[Row]):
         step = _CELLS_AT_A_TIME // (len(self.getters) + 1)
         for start in range(0, len(rows), step):
             batch = rows[start : start + step]
-            columns = [map(get, batch, repeat(view)) for get in self.getters]
+            columns: list[Iterable[str | int]] = [map(get, batch, repeat(view)) for get in self.getters]
+            for place, width in self.marked:
+                columns[place] = _marked(list(columns[place]), width)
             cells = zip(*columns, strict=True) if columns else repeat((), len(batch))
             yield "".join(map(self.template.__mod__, cells))
+
+
+def _marked(cells: list[str | int], width: int) -> Iterable[str | int]:
+    long = [cell for cell in set(cells) if isinstance(cell, str) and len(cell) > width]
+    cut: dict[str | int, str] = {text: text[: width - 1] + "+" if width else "" for text in long}
+    return map(cut.get, cells, cells) if cut else cells
 
 
 def literal(text: str) -> str:

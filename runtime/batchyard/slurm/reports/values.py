@@ -63,13 +63,14 @@ def brief_limit(minutes: int | None, unlimited: str = "UNLIMITED") -> str:
     return brief_duration(minutes * 60) if minutes else unlimited
 
 
+@lru_cache(maxsize=1024)
 def exit_code(status: int) -> str:
     """CODE:SIGNAL"""
     return f"0:{os.WTERMSIG(status)}" if os.WIFSIGNALED(status) else f"{os.WEXITSTATUS(status)}:0"
 
 
 def hosts(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else hostlist.compress(names)
+    return hostlist.compress(names) if len(names) > 1 else "".join(names)
 
 
 def ranges(numbers: Iterable[int]) -> str:
@@ -77,6 +78,7 @@ def ranges(numbers: Iterable[int]) -> str:
     return ",".join(indexes.render((run,)) for run in indexes.collect(numbers))
 
 
+@lru_cache(maxsize=1024)
 def tres(totals: Totals, order: str, unit: int | None = None) -> str:
     """Trackable resources. Each command has an order of its own, and leaves out what is zero."""
     amounts = {
