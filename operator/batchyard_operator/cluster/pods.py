@@ -168,7 +168,7 @@ def dispatcher(plan: Plan) -> Object:
     preference = {
         "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]
     }
-    restart_on = _plugins(plan), plan.manifest.spec.scheduler.plugin
+    restart_on = _plugins(plan), plan.manifest.spec.scheduler
     return parts.finish({}, restart_on, affinity={"podAntiAffinity": preference})
 
 
