@@ -350,11 +350,19 @@ spec:
                 type: object
                 properties:
                   plugin:
-                    description: The scheduler plugin. Changing it needs a restart.
+                    description: '`backfill`, `responsive`, `fifo` or a site''s. Changing
+                      it needs a restart.'
                     type: string
-                    default: fifo
+                    default: backfill
+                  options:
+                    description: The plugin's own settings, which need a restart too.
+                    type: object
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    default: {}
                 default:
-                  plugin: fifo
+                  plugin: backfill
+                  options: {}
               preemption:
                 description: Which jobs give way to which, and how.
                 type: object
@@ -1182,6 +1190,15 @@ spec:
                   switches: []
                   nodeLabels: []
                   maxSwitchWait: 300
+              licenses:
+                description: 'What jobs take with `--licenses`, such as `{ansys: 20}`.'
+                type: object
+                additionalProperties:
+                  type: integer
+                  minimum: 0
+                  maximum: 4294967295
+                maxProperties: 1000
+                default: {}
             required:
             - nodeSets
             - partitions
