@@ -147,7 +147,7 @@ class _Search:
         state, outlook = self._state, _WithoutPrey(self._state, hunter)
         plan, booked = self._plans.get(hunter, (None, 0))
         if plan is None:
-            plan = yield from survey(self._pool, outlook, self._pool.usable, bool(candidate.reservation))
+            plan = yield from survey(self._pool, outlook, self._pool.usable, candidate.reservation)
         for other in self._rivals(candidate, hunter, booked):
             plan.book(other, state.now)
             yield
