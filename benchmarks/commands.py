@@ -15,7 +15,7 @@ from benchmarks.run import Run
 from benchmarks.sides import SIDES, Side, WorkloadError, scratch
 from benchmarks.table import EMPTY_START, Figures, Row, scaled
 
-_QUEUE, _ACCOUNTS, _USERS = 10_000, 50, 20
+_QUEUE, _NAMES, _ACCOUNTS, _USERS = 10_000, 500, 50, 20
 _SMALL_RUNS, _LARGE_RUNS = 31, 5
 _PYTHON = shlex.quote(os.path.realpath(sys.executable))
 
@@ -149,11 +149,15 @@ def _small(side: Side, work: Path, scale: float) -> Figures:
     return figures
 
 
-def _fill(side: Side, work: Path, count: int) -> None:
+def _fill(side: Side, work: Path, count: int, *, hold: bool = False) -> None:
+    names = [f"job{number * _NAMES // count}" for number in range(count)]
     if side.folder:
-        Client(side.folder).submit_many(JobRequest("true", workdir=work) for _ in range(count))
+        Client(side.folder).submit_many(
+            JobRequest("true", name=name, workdir=work, hold=hold) for name in names
+        )
     else:
-        side.run(f"seq {count} | xargs -P4 -I{{}} sbatch -Q --wrap true", work)
+        (work / "names").write_text("\n".join(names))
+        side.run(f"xargs -P4 -n1 sbatch -Q {'-H' * hold} --wrap true -J <names", work)
 
 
 def _measure_large(run: Run, side: Side, work: Path) -> Figures:
@@ -171,7 +175,7 @@ def _measure_large(run: Run, side: Side, work: Path) -> Figures:
 
 
 def _cancel(side: Side, work: Path, scale: float) -> Figures:
-    _fill(side, work, scaled(_QUEUE, scale))
+    _fill(side, work, scaled(_QUEUE, scale), hold=True)  # which Slurm takes sooner
     script = """
         . ./ids; scancel $RUNNING; while [ -n "$(squeue -h -t R,CG)" ]; do sleep 0.2; done
         all() { scancel -u "$(id -un)"; drained; }; timed all"""

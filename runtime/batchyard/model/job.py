@@ -36,6 +36,9 @@ class JobState(StrEnum):
     """These two are only ever a job's `shown_state`."""
 
 
+_ACTIVE = frozenset((JobState.PENDING, JobState.RUNNING, JobState.SUSPENDED))
+
+
 class Reason(StrEnum):
     NONE = "None"
     PRIORITY = "Priority"
@@ -325,7 +328,7 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def active(self) -> bool:
         """Still in the queue."""
-        return self.completing or self.state in (JobState.PENDING, JobState.RUNNING, JobState.SUSPENDED)
+        return self.completing or self.state in _ACTIVE
 
     @property
     def under_way(self) -> bool:

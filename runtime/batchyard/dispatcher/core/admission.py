@@ -46,7 +46,7 @@ def _submit(state: State, call: Asked, request: Submit, earlier: dict[str, int])
     submissions = request.submissions
     dependencies.recall(state, call, (each.spec.dependency for each in submissions))
     submissions = tuple(each for each in submissions if each.spec.origin not in earlier)
-    specs = [_admit(state, call, each) for each in submissions]
+    specs = _admit_all(state, call, submissions)
     entitlement.check_submitted(state, call.caller.user, specs)
     tasks = sum(indexes.count(spec.array.indexes) if spec.array else 1 for spec in specs)
     most = state.manifest.spec.jobs.max_count
@@ -80,10 +80,20 @@ def _forecast(state: State, call: Asked, spec: JobSpec) -> Job:
     return forecasts.try_out(state, call, job)
 
 
+def _admit_all(state: State, call: Asked, submissions: tuple[Submission, ...]) -> list[JobSpec]:
+    """The jobs of a sweep differ only in their scripts, so they share one verdict and one spec."""
+    specs: list[JobSpec] = []
+    last = None
+    for each in submissions:
+        if each.script:
+            _check_script(each.script)
+        alike = last == (last := (each.spec, each.script is None))
+        specs.append(specs[-1] if alike else _admit(state, call, each))
+    return specs
+
+
 def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
     spec, script = submission.spec, submission.script
-    if script:
-        _check_script(script)
     if spec.array:
         _check_array(state, spec, script)
     if spec.dependency:
