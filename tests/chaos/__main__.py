@@ -43,7 +43,8 @@ def _administer(site, done):
 
 def _play(site, users, options):
     chance = Random(options.seed)
-    actions, plan = workload.choose(chance, options.jobs), faults.schedule(site, chance)
+    actions, plan = workload.choose(chance, options.jobs - workload.RESIDENTS), faults.schedule(site, chance)
+    users.settle_residents(chance)
 
     def after(seconds, action, subject, seed):
         time.sleep(seconds)
@@ -80,6 +81,7 @@ def _run(site, options):
     users, done = workload.Users(site), threading.Event()
     threading.Thread(target=_administer, args=(site, done), daemon=True).start()
     _play(site, users, options)
+    (site.work / "enough").touch()
     for name in DAEMONS:
         site.set_clock(name, 3600)
     problems = [f"still in the queue: {line}" for line in _settle(lambda: _queue(site), _PATIENCE / 2)]

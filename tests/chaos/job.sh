@@ -25,5 +25,6 @@ steps)
 requeue) [ "$attempt" != 0 ] || { until scontrol requeue "$SLURM_JOB_ID"; do sleep 1; done; sleep 3600; }; finish 0 ;;
 suspend) until scontrol suspend "$SLURM_JOB_ID"; do sleep 1; done; tick 2; finish 0 ;;
 victim) [ "$attempt" != 0 ] || tick 20; finish 0 ;;
+resident) until [ -e enough ]; do tick 1; done; finish 0 ;;
 forever) sleep 3600 ;;
 esac

@@ -9,6 +9,8 @@ from pathlib import Path
 from batchyard.gateway.calls import OUTCOME_UNKNOWN
 from tests.harness import ALICE, BOB, eventually
 
+RESIDENTS = 3
+_ARRAY = 25
 _ANY_END = ("COMPLETED", "FAILED")
 """A step may fail with its node, and its script then exits with 1."""
 
@@ -52,6 +54,11 @@ class Users:
     def insist(self, *command):
         eventually(lambda: not self.site.run(*command).returncode, 300, 0.5)
 
+    def settle_residents(self, chance):
+        """They write until the end, each on its own node, so a second attempt would show beside the first."""
+        for _ in range(RESIDENTS):
+            self.submit(chance, "-pspare --mem=9000", "resident")
+
     def plain(self, chance):
         self.submit(chance, "", "exit 0")
 
@@ -94,7 +101,6 @@ class Users:
         self.submit(chance, f"-purgent {node} --exclusive -dafter:{victim}", "exit 0")
 
 
-_ARRAY = 25
 _KINDS = {
     # How often each is chosen, and how many jobs it makes.
     Users.plain: (12, 1),
