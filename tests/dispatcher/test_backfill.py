@@ -198,6 +198,9 @@ def test_each_wait_is_explained(make_world):
         ({"begin": int(world.now) + 86400}, "its begin time is 1 day away"),
     ]:
         assert why(world, world.submit(**fields)).endswith(f" waits because {cause}.")
+    world.finish(running), world.wait(400)
+    assert running not in world.state.jobs
+    assert why(world, running) == "Job 1 is not waiting: it ended 7 minutes ago as COMPLETED."
     with pytest.raises(RequestError, match="no job 99"):
         why(world, 99)
 

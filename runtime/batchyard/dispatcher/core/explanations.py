@@ -6,10 +6,11 @@ from batchyard.dispatcher.core import forecasts, limits, selection
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
 from batchyard.model import hostlist
+from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobRef, JobState, Reason
 from batchyard.model.resources import minimum
 from batchyard.plugins.sched.placement import eligible
-from batchyard.transport.requests import Explain, Explanation
+from batchyard.transport.requests import Explain, Explanation, GetHistory
 
 _MOST_COUNTED = 10_000
 _HALF_A_YEAR = 183 * 86400
@@ -29,7 +30,7 @@ _CONDITIONS = {
 
 def explain(state: State, call: Asked, request: Explain) -> Explanation:
     named = [job for job, _ in selection.resolve(state, request.job)]
-    if not named:
+    if not named and not (named := call.recall(GetHistory(JobFilter((request.job,)))).jobs):
         raise selection.unknown(request.job)
     job = next((job for job in named if job.state is JobState.PENDING), None)
     if job is None:
@@ -37,8 +38,8 @@ def explain(state: State, call: Asked, request: Explain) -> Explanation:
         return Explanation(f"Job {job.ref} {_doing(state, job)}.")
     if job.reason in (Reason.PRIORITY, Reason.RESOURCES, Reason.NODES_UNAVAILABLE):
         forecasts.require(state, call)
-    cause = (not job.hold and not job.dependency and limits.explain(state, job)) or _cause(state, job)
     label = request.job if request.job.tasks else job.ref
+    cause = (not job.hold and not job.dependency and limits.explain(state, job)) or _cause(state, job, label)
     return Explanation(f"Job {label} waits because {cause}{_outlook(state, job)}.")
 
 
@@ -76,9 +77,9 @@ def _outlook(state: State, job: Job) -> str:
     return f"; going by time limits, it starts within {_span(wait)} on {job.expected_nodes}"
 
 
-def _cause(state: State, job: Job) -> str:
+def _cause(state: State, job: Job, label: JobRef) -> str:
     spec, partition = job.spec, state.partitions.get(job.spec.partition)
-    release = f"`scontrol release {job.ref}`"
+    release = f"`scontrol release {label}`"
     match job.reason:
         case Reason.HELD_USER:
             return f"it is held; {release} lets it go"
