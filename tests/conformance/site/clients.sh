@@ -4,7 +4,7 @@
 #: clients-with-gpus
 script '#SBATCH --gres gpu:1' '#SBATCH --constraint="GPU_MODEL:a100"' 'sleep 60'; j=$(submit -o /dev/null job.sh); running "$j"
 squeue -h -O tres-per-node:,Feature:.15 -j "$j"; sinfo -h '-o "%G"' -n n5
-sinfo -ahNO gres:512,gresused:512,statelong -n n5 | uniq | xargs; scancel "$j"; finished "$j"
+sinfo -ahNO gres:512,gresused:512,statelong -n n5 | uniq | grep -o 'gpu:[^ ,]*'; scancel "$j"; finished "$j"
 script '#SBATCH --constraint=(amd)&(rack2)' '#SBATCH -x n4' 'echo $SLURM_NODELIST'; sbatch -Q -W -o o job.sh; cat o
 # JAX and Lightning pick a device by SLURM_LOCALID, so each task must see them all.
 sbatch -Q -W -o o -w n5 --ntasks-per-node=2 --gpus-per-node=2 --wrap "srun sh -c 'echo \$SLURM_LOCALID \$CUDA_VISIBLE_DEVICES'"; sort o

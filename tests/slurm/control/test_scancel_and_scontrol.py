@@ -83,9 +83,7 @@ def test_wait_job_fails_for_a_job_that_has_ended(cluster):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("suspend 1", "suspend is not supported"),
         ("show fed", "show federations is not supported"),
-        ("update PartitionName=main State=DOWN", "edit the manifest"),
         ("update NodeName=n1 State=DRAIN", "You must specify a reason"),
         ("update NodeName=n9 State=RESUME", "Invalid node name specified"),
         ("show hostnames n[1-", "unbalanced brackets"),

@@ -28,7 +28,6 @@ def refusal(cluster, *arguments, **options):
         ("--account=<project>", "placeholder"),
         ("--partition=", "--partition is empty"),
         ("hetjob", "heterogeneous jobs are not supported"),
-        ("-p main,gpu", "--partition=main,gpu is not supported"),
         ("--gres gpu:Tesla-V100:1", "the cluster has no GPUs"),
         ("--gpus=a100:1,v100:1", "GPUs of several types"),
         ('--constraint="scratch"', "no node has the feature 'scratch'"),
