@@ -20,7 +20,7 @@ from batchyard.model.node import Address
 from batchyard.model.step import BATCH_STEP
 from batchyard.transport import orders
 from batchyard.transport.authority import Authority
-from batchyard.transport.link import connect
+from batchyard.transport.link import Patience, connect
 from batchyard.transport.requests import GetCluster
 from batchyard.transport.tls import Credentials, Role
 
@@ -36,11 +36,15 @@ class SimulatedNode:
         self.link = self.beating = None
 
     async def run(self):
+        patience = Patience()
         while True:
             self.gone = asyncio.Event()
             with contextlib.suppress(OSError):
                 address = Address.parse(self.fleet.folder.address.read_text())
-                await connect(address, self.credentials, "orders", lambda peer: True, self.greet)
+                async with self.fleet.connecting:
+                    await connect(
+                        address, self.credentials, "orders", lambda peer: True, self.greet, patience
+                    )
                 await self.gone.wait()
             await asyncio.sleep(0.5)
 
@@ -89,7 +93,8 @@ class SimulatedNode:
 
 
 class Fleet:
-    def __init__(self, folder, spec):
+    def __init__(self, folder, spec, at_once):
+        self.connecting = asyncio.Semaphore(at_once) if at_once else contextlib.nullcontext()
         document = {
             "apiVersion": "batchyard.dev/v1alpha1",
             "kind": "BatchCluster",
@@ -131,11 +136,11 @@ class Fleet:
 
 
 @contextlib.asynccontextmanager
-async def fleet(spec):
-    """The nodes begin to connect at once."""
+async def fleet(spec, at_once=None):
+    """The nodes begin to connect together: all of them, or `at_once` at a time."""
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with tempfile.TemporaryDirectory(prefix="batchyard-fleet-") as folder:
-        made, links = Fleet(Path(folder), spec), []
+        made, links = Fleet(Path(folder), spec, at_once), []
         try:
             made.start(DISPATCHER)
             made.start(GATEWAY)

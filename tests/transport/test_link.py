@@ -1,4 +1,6 @@
 import asyncio
+import socket
+import time
 
 import msgspec
 import pytest
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from batchyard.model.node import Address
 from batchyard.transport.authority import Authority
 from batchyard.transport.framing import FrameError, FrameReader, frame
-from batchyard.transport.link import connect, listen
+from batchyard.transport.link import Patience, connect, listen
 from batchyard.transport.tls import AUTHORITY_FILE, KEY_FILE, Credentials, Peer, Role
 
 
@@ -90,3 +92,20 @@ def test_frames_survive_any_cutting(messages, size):
 def test_an_oversized_frame_is_refused_from_its_length():
     with pytest.raises(FrameError, match="over the limit"):
         list(FrameReader(100).feed(frame(bytes(200))[:4]))
+
+
+def test_a_peer_that_is_slow_to_answer_is_given_longer_each_time(folder, monkeypatch):
+    monkeypatch.setattr("batchyard.transport.link._CONNECT_SECONDS", 0.2)
+    patience, waits = Patience(), []
+
+    async def run():
+        with socket.create_server(("127.0.0.1", 0)) as busy:  # the kernel takes connections, and nobody else
+            address, credentials = Address(*busy.getsockname()), Credentials(folder / "client")
+            for _ in range(3):
+                began = time.monotonic()
+                with pytest.raises(TimeoutError):
+                    await connect(address, credentials, "orders", lambda peer: True, Talker, patience)
+                waits.append(time.monotonic() - began)
+
+    asyncio.run(run())
+    assert all(waited >= least for waited, least in zip(waits, (0.2, 0.4, 0.8), strict=True))

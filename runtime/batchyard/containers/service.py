@@ -28,7 +28,7 @@ from batchyard.model.node import Address
 from batchyard.plugins.container import procfs
 from batchyard.transport import orders
 from batchyard.transport.daemon import ConfigurationError
-from batchyard.transport.link import Link, connect, listen
+from batchyard.transport.link import Link, Patience, connect, listen
 from batchyard.transport.locator import Locator
 from batchyard.transport.monitor import Measure, Vitals
 from batchyard.transport.orders import Configure, Report, ToNode
@@ -176,12 +176,17 @@ class Service:
         raise ConfigurationError(f"cannot listen on {wanted}: {problem}")
 
     async def _stay_linked(self) -> None:
-        delay = _FIRST_RETRY_SECONDS
+        delay, patience = _FIRST_RETRY_SECONDS, Patience()
         while True:
             try:
                 address = self._dispatcher.address()
                 await connect(
-                    address, self._credentials, "orders", lambda p: p.role is Role.DISPATCHER, self._greet
+                    address,
+                    self._credentials,
+                    "orders",
+                    lambda p: p.role is Role.DISPATCHER,
+                    self._greet,
+                    patience,
                 )
             except (OSError, ValueError) as error:
                 self._complain(f"cannot reach the dispatcher: {str(error) or 'it does not answer'}")

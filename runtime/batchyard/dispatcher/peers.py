@@ -26,6 +26,8 @@ class Peers:
         """Those not yet answered."""
         self.nodes: dict[str, _Node] = {}
         self.nodes_welcome = False
+        self.early: dict[_Node, list[FromNode]] = {}
+        """What nodes have said before they were welcome. Turned away, each would cost a handshake a second."""
 
     def greet(self, link: Link[Any]) -> Handler[Any] | None:
         if link.purpose == "requests" and link.peer.role is not Role.DISPATCHER:
@@ -53,6 +55,14 @@ class Peers:
                 self.fanout.attach(name, node.link)
             elif isinstance(response.message, Refused):
                 node.link.close()
+
+    def welcome_nodes(self) -> None:
+        self.nodes_welcome = True
+        early, self.early = self.early, {}
+        for node, messages in early.items():
+            for message in messages:
+                if node.link.open:
+                    node.received(message)
 
     def drop_nodes(self) -> None:
         self.nodes_welcome = False
@@ -110,7 +120,10 @@ class _Node:
 
     def received(self, message: FromNode) -> None:
         peers = self._peers
-        if self.registration is None and isinstance(message, Register) and peers.nodes_welcome:
+        if not peers.nodes_welcome:
+            peers.early.setdefault(self, []).append(message)
+            return
+        if self.registration is None and isinstance(message, Register):
             if earlier := peers.nodes.get(self._name):
                 earlier.link.close()
             peers.nodes[self._name], self.registration = self, message
@@ -125,6 +138,7 @@ class _Node:
 
     def closed(self) -> None:
         peers = self._peers
+        peers.early.pop(self, None)
         if peers.nodes.get(self._name) is self:
             del peers.nodes[self._name]
             # Any more than the timeout was this process's own pause.

@@ -161,7 +161,8 @@ class Shell:
     async def _serve(self, core: Core) -> None:
         state, renewed = core.state, 0.0
         while True:
-            self.peers.nodes_welcome = not state.store_problem
+            if not (state.store_problem or self.peers.nodes_welcome):
+                self.peers.welcome_nodes()
             self._progressed = time.monotonic()
             await self._work.wait()
             self._work.clear()

@@ -17,7 +17,7 @@ from batchyard.gateway.turns import Turns
 from batchyard.model.errors import RequestError
 from batchyard.model.process import Identity
 from batchyard.transport.framing import frame
-from batchyard.transport.link import Link, connect
+from batchyard.transport.link import Link, Patience, connect
 from batchyard.transport.locator import Locator
 from batchyard.transport.requests import Abandon, Answer, Call, Cluster, GetCluster, Ping, Request
 from batchyard.transport.tls import Credentials, Role
@@ -153,7 +153,7 @@ class Upstream:
         return self
 
     async def _stay_connected(self) -> None:
-        problem = ""
+        problem, patience = "", Patience()
         while True:
             try:
                 address = self._locator.address()
@@ -163,6 +163,7 @@ class Upstream:
                     "requests",
                     lambda peer: peer.role == Role.DISPATCHER,
                     self._greet,
+                    patience,
                 )
                 log.info("connected to the dispatcher at %s", address)
                 problem = ""

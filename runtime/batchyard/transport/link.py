@@ -4,8 +4,11 @@ A plain protocol with callbacks, not HTTP or streams: the cost of a message boun
 """
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Callable
+import random
+import socket
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Generic, Literal, Protocol, TypeVar, cast
 
 import msgspec
@@ -19,6 +22,7 @@ PROTOCOL_VERSION = 1
 OLDEST_PROTOCOL_VERSION = 1
 _MAX_MESSAGE_BYTES = 1 << 30
 _CONNECT_SECONDS = 5
+_MAX_DOUBLINGS = 3
 
 log = logging.getLogger(__name__)
 Incoming = TypeVar("Incoming")
@@ -128,18 +132,57 @@ class Link(asyncio.Protocol, Generic[Incoming]):
         self.greeted.set()
 
 
+class Patience:
+    """How long a daemon that keeps trying waits for a peer that has taken its connection to answer.
+
+    When thousands connect at once, a fixed time would leave the peer shaking hands only with those that have
+    given up, for good. It starts short, so that a hung dispatcher is soon left for its standby.
+    """
+
+    def __init__(self) -> None:
+        self.doublings = 0
+
+    @contextlib.asynccontextmanager
+    async def wait(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS * (1 << self.doublings) * random.uniform(1, 1.4)):
+                yield
+        except TimeoutError:
+            self.doublings = min(self.doublings + 1, _MAX_DOUBLINGS)
+            raise
+        self.doublings = 0
+
+
+async def _reach(address: Address) -> socket.socket:
+    async with asyncio.timeout(_CONNECT_SECONDS):
+        transport, _ = await asyncio.get_running_loop().create_connection(
+            asyncio.Protocol, address.host, address.port
+        )
+    try:
+        return cast(socket.socket, transport.get_extra_info("socket").dup())
+    finally:
+        transport.close()
+
+
 async def connect(
     address: Address,
     credentials: Credentials,
     purpose: Purpose,
     expected: Callable[[Peer], bool],
     greet: Callable[[Link[Incoming]], Handler[Incoming]],
+    patience: Patience | None = None,
 ) -> Link[Incoming]:
     """Returns an open link whose handler exists. Raises OSError."""
     link = Link[Incoming](lambda link: greet(link) if expected(link.peer) else None, purpose)
-    async with asyncio.timeout(_CONNECT_SECONDS):
-        loop = asyncio.get_running_loop()
-        await loop.create_connection(lambda: link, address.host, address.port, ssl=credentials.client)
+    loop, reached = asyncio.get_running_loop(), await _reach(address)
+    async with (patience or Patience()).wait():
+        try:
+            await loop.create_connection(
+                lambda: link, sock=reached, ssl=credentials.client, server_hostname=""
+            )
+        except asyncio.CancelledError:
+            link.connection_lost(None)  # its greeting may be waiting for a transport that is now closed
+            raise
         try:
             await link.greeted.wait()
         except asyncio.CancelledError:
