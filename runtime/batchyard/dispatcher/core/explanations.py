@@ -144,7 +144,9 @@ def _request(job: Job) -> str:
     parts += [f"{count} {key}" for key, count in least.gres if not key.startswith("gpu")]
     nodes = _counted(least.nodes, "whole node" if job.spec.resources.exclusive else "node")
     features = f" with {job.spec.resources.constraint}" * bool(job.spec.resources.constraint)
-    return f"{', '.join(parts[:-1])} and {parts[-1]} on {nodes}{features}"
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" + f" on {nodes}{features}" * (
+        nodes != "1 node" or bool(features)
+    )
 
 
 def _competition(state: State, job: Job) -> str:

@@ -46,6 +46,7 @@ class _Pass:
     def __init__(self, pool: Pool, outlook: Outlook, line: list[Entry], settings: BackfillSettings) -> None:
         self._pool, self._outlook, self._line = pool, outlook, line
         self._bookings_left = settings.reservations or math.inf
+        self._alone = settings.reservations == 1
         self._further_tasks_left = settings.depth
         self._overtaken: deque[Entry] = deque()
         self._booked: set[int] = set()
@@ -96,9 +97,11 @@ class _Pass:
             if entry.lane and candidate.job not in self._booked and self._outlook.admits(candidate):
                 further = min(self._outlook.tasks(candidate) - 1, MAX_BOOKED_TASKS, self._further_tasks_left)
                 self._further_tasks_left -= further
-                for _ in range(1 + further):
+                for task in range(1 + further):
                     self._catch_up()
-                    if not (self._bookings_left and self._plan.book(candidate, self._outlook.now())):
+                    if self._alone:
+                        entry.bookings = ()  # nobody is behind it, and a fresh choice leaves the most idle
+                    if not (self._bookings_left and self._plan.book_task(entry, task, self._outlook.now())):
                         break
                     self._booked.add(candidate.job)
                     self._bookings_left -= 1

@@ -4,15 +4,16 @@ A job that must wait keeps later ones off every node that it could use, and off 
 usable nodes could not run even if they were empty is set aside, and keeps nobody waiting.
 """
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from batchyard.model.job import Reason
 from batchyard.model.limits import MAX_HOSTS
-from batchyard.model.resources import Resources, node_range
+from batchyard.model.resources import Resources, Share, node_range
 from batchyard.plugins.sched.interface import Candidate, Options, Outlook, Start
 from batchyard.plugins.sched.placement import eligible, place
 from batchyard.plugins.sched.pool import Pool
@@ -33,6 +34,16 @@ class Lane(NamedTuple):
     """Its jobs must wait for a reservation to pass."""
     stalled: Resources | None = None
     """Its jobs all ask for this, and must wait for nodes to return."""
+
+
+def _place(pool: Pool, nodes: int, entry: Entry, now: float) -> tuple[Share, ...] | None:
+    """A job that starts when it was booked to keeps to those nodes, since the others may be booked too."""
+    asked = entry.candidate.resources
+    if entry.bookings and entry.bookings[0].start <= now:
+        booked = pool.mask(share.node for share in entry.bookings[0].shares)
+        if not booked & ~nodes and (shares := place_now(pool, booked, asked)):
+            return shares
+    return place_now(pool, nodes, asked)
 
 
 class Fifo:
@@ -97,8 +108,11 @@ class Fifo:
                 continue
             nodes = pool.open_to(candidate, now)
             while entry.lane and (nodes, asked) not in blocked:
-                if not (shares := place_now(pool, nodes & ~kept & ~spoken_for[candidate.reservation], asked)):
+                if not (
+                    shares := _place(pool, nodes & ~kept & ~spoken_for[candidate.reservation], entry, now)
+                ):
                     break
+                entry.bookings = entry.bookings[1:]
                 yield Start(candidate, shares)
             if not entry.lane or not outlook.admits(candidate):
                 yield None
@@ -126,16 +140,18 @@ class Fifo:
     ) -> Iterator[tuple[Start, float] | None]:
         from batchyard.plugins.sched import forecast  # NumPy is slow to load, and many clusters never plan
 
-        arriving = sorted((self.key(each), each.partition, each) for each in newcomers)
+        arriving = [Entry(each, self.key(each), None) for each in newcomers]
         for lanes in self._rivals(pool):
-            here = {lane[:2] for lane in lanes}
-            queued = ((p[0], "", p[2].candidate) for p in self._front(lanes, _MAX_FORECASTS))
-            coming = [each for each in arriving if (each[1], each[2].reservation) in here]
-            line = [each[2] for each in heapq.merge(queued, coming, key=lambda each: each[0])]
+            here, line = (
+                {lane[:2] for lane in lanes},
+                [place[2] for place in self._front(lanes, _MAX_FORECASTS)],
+            )
+            if coming := [e for e in arriving if (e.candidate.partition, e.candidate.reservation) in here]:
+                line = sorted([*map(copy, line), *coming], key=attrgetter("key"))  # a trial books nothing
+                arriving = [entry for entry in arriving if entry not in coming]
             yield from forecast.expected(pool, outlook, line, overtaking=self.overtakes)
-            arriving = [each for each in arriving if each not in coming]
-        for _, _, candidate in arriving:
-            yield from forecast.expected(pool, outlook, [candidate], overtaking=self.overtakes)
+        for entry in arriving:
+            yield from forecast.expected(pool, outlook, [entry], overtaking=self.overtakes)
 
     def _rivals(self, pool: Pool) -> list[list[Lane]]:
         """Groups of lanes, such that no two groups want the same node."""

@@ -1,7 +1,7 @@
 """Books future starts on a timeline. The timeline finds likely times, and placement has the last word."""
 
 import math
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +13,14 @@ from batchyard.plugins.sched.placement import eligible, needs, place
 from batchyard.plugins.sched.pool import Pool
 from batchyard.plugins.sched.prospect import CPU, VACANCY, Columns, Prospect, flags_of
 from batchyard.plugins.sched.timeline import FOREVER, Flags, Numbers, Openings, Timeline
+from batchyard.plugins.sched.waitlist import Booking, Entry
 
 UNLIMITED_SECONDS = 365 * 86400
 """How long a job with no time limit is taken to run."""
 _NODES_IN_A_STEP = 256
 _CELLS_IN_A_SWEEP = 200_000
 _FEWEST_LEVELS = 4
-_CAREFUL_TRIES = 4
+_CAREFUL_TRIES = 12
 
 
 class _Demand(NamedTuple):
@@ -34,11 +35,6 @@ class _Demand(NamedTuple):
     """Tasks or GPUs that the nodes must have between them, where `fewest` and `on_each` leave that open."""
     largest: int
     """The most units on a node."""
-
-
-class Booking(NamedTuple):
-    shares: tuple[Share, ...]
-    start: int
 
 
 def _seconds(candidate: Candidate) -> int:
@@ -77,35 +73,63 @@ class Plan:
             self._timeline.take(numbers, self._columns.whole[:, numbers], first, last)
 
     def hold(self, candidate: Candidate, shares: Iterable[Share], start: float) -> None:
-        slots, begin = self._pool.slots, max(0, int(start) - self._origin)
+        table, begin = self._table(shares, self._nodes), max(0, int(start) - self._origin)
+        if table.size:
+            self._timeline.take(table[0], table[1:], begin, begin + _seconds(candidate))
+
+    def _table(self, shares: Iterable[Share], among: int) -> Numbers:
+        """A column for each share that lies on one of those nodes: the node, and the amounts."""
+        slots = self._pool.slots
         taken = sorted(
             (slot.bit.bit_length() - 1, *self._columns.of_share(share))
             for share in shares
-            if (slot := slots[share.node]).bit & self._nodes
+            if (slot := slots.get(share.node)) and slot.bit & among
         )
-        if taken:
-            table = np.array(taken, np.int64).T
-            self._timeline.take(table[0], table[1:], begin, begin + _seconds(candidate))
+        return np.array(taken, np.int64).T
 
-    def book(self, candidate: Candidate, not_before: float) -> Booking | None:
+    def _has_room(self, booking: Booking, demand: _Demand, length: int) -> bool:
+        table, begin = self._table(booking.shares, demand.nodes), booking.start - self._origin
+        if not table.size or table.shape[1] < len(booking.shares):
+            return False
+        spare = self._timeline.least(table[0], begin, begin + length) - table[1:]
+        spare[VACANCY] = spare[VACANCY] + 1 if (VACANCY, 0) in demand.on_each else 0
+        return bool(spare.min() >= 0)
+
+    def book_task(self, entry: Entry, task: int, not_before: float) -> Booking | None:
+        """Equally early places abound, and a different choice each time could delay those behind it."""
+        kept = entry.bookings
+        booking = self.book(entry.candidate, not_before, kept[task] if task < len(kept) else None)
+        entry.bookings = (*kept[:task], booking, *kept[task + 1 :]) if booking else kept[:task]
+        return booking
+
+    def book(self, candidate: Candidate, not_before: float, former: Booking | None = None) -> Booking | None:
         """Holds the earliest place that delays nothing booked before, if there is one."""
         demand, length = self._demand(candidate), _seconds(candidate)
         openings, times = self._times(demand, max(0, int(not_before) - self._origin), length)
-        index = tries = 0
-        while index < len(times):
-            begin = int(times[index])
+
+        def attempt(begin: int) -> Booking | None:
             here = openings.where((openings.begins <= begin) & (openings.ends >= begin + length))
+            if len(here.nodes) < demand.fewest:
+                return None
             # Nodes that come free last are taken first, which leaves the idle ones to others.
             nodes = here.nodes[(-here.begins).argsort(kind="stable")]
             prospect = Prospect(self._pool, nodes, self._timeline.least(nodes, begin, begin + length))
-            if shares := place(self._pool, prospect.nodes, candidate.resources, each=prospect.later):
-                self.hold(candidate, shares, self._origin + begin)
-                return Booking(shares, self._origin + begin)
-            # What the columns cannot express, such as --contiguous, may fail at thousands of times.
-            tries += 1
-            stride = 1 << max(0, tries - _CAREFUL_TRIES)
-            index = index + 1 if index == len(times) - 1 else min(index + stride, len(times) - 1)
-        return None
+            shares = place(self._pool, prospect.nodes, candidate.resources, each=prospect.later)
+            return Booking(shares, self._origin + begin) if shares else None
+
+        if not len(times):
+            return None
+        # What the demand cannot express, such as --contiguous, may come about at any later change.
+        first = int(times[0])
+        stands = former and former.start >= int(not_before) and self._has_room(former, demand, length)
+        booking = former if stands else None
+        if not booking or booking.start > self._origin + first:
+            found = attempt(first) or _earliest(self._timeline.changes(demand.allowed, first), attempt)
+            if found and not (booking and booking.start <= found.start):
+                booking = found
+        if booking:
+            self.hold(candidate, booking.shares, booking.start)
+        return booking
 
     def prospect(self, candidate: Candidate, now: float) -> Prospect | None:
         """Where it might run from now on, beside all that is booked; None if that is surely too little."""
@@ -169,6 +193,23 @@ class Plan:
             opened = _sum_up_to(found.begins, worth, times + 1)
             times = times[opened - _sum_up_to(found.ends - length, worth, times) >= demand.units]
         return lowest, times
+
+
+def _earliest(times: list[int], attempt: Callable[[int], Booking | None]) -> Booking | None:
+    """Tries the first few in turn. Since there may be thousands, it then leaps, and narrows back."""
+    failed, stride = -1, 1
+    while failed < len(times) - 1:
+        index = min(failed + stride, len(times) - 1)
+        if found := attempt(times[index]):
+            while index - failed > 1:
+                middle = (index + failed) // 2
+                if earlier := attempt(times[middle]):
+                    index, found = middle, earlier
+                else:
+                    failed = middle
+            return found
+        failed, stride = index, stride * 2 if index >= _CAREFUL_TRIES else 1
+    return None
 
 
 def _sum_up_to(moments: Numbers, worth: Numbers, times: Numbers) -> Numbers:

@@ -62,6 +62,12 @@ class Timeline:
         times = keys & FOREVER
         return Openings(keys[::2] >> _BITS, times[::2], times[1::2], levels[::2])
 
+    def changes(self, among: Flags, after: int) -> list[int]:
+        """The later times at which anything changes on those nodes."""
+        times = self._keys[among[self._keys >> _BITS]] & FOREVER
+        later: list[int] = np.unique(times[(times > after) & (times < FOREVER)]).tolist()
+        return later
+
     def least(self, nodes: Numbers, begin: int, end: int) -> Numbers:
         """What each of these nodes has free throughout."""
         keys = nodes << _BITS

@@ -4,13 +4,20 @@ import heapq
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
+from batchyard.model.resources import Share
 from batchyard.plugins.sched.interface import Candidate
 
 Key = tuple[int, ...]
 _FIRST_BITE, _LARGEST_BITE = 4, 256
+
+
+class Booking(NamedTuple):
+    shares: tuple[Share, ...]
+    start: int
 
 
 @dataclass(slots=True, eq=False)
@@ -19,6 +26,8 @@ class Entry:
     key: Key
     lane: Hashable
     """None once it has been removed."""
+    bookings: tuple[Booking, ...] = ()
+    """Where and when the last plan had it, or its next tasks. The next keeps to that, or does better."""
 
 
 Place = tuple[Key, int, Entry]
