@@ -43,8 +43,11 @@ def _shortest(candidate: Candidate) -> Candidate:
 class _Pass:
     """Over jobs that want the same nodes."""
 
-    def __init__(self, pool: Pool, outlook: Outlook, line: list[Entry], settings: BackfillSettings) -> None:
-        self._pool, self._outlook, self._line = pool, outlook, line
+    def __init__(self, pool: Pool, outlook: Outlook, nodes: int, settings: BackfillSettings) -> None:
+        self._pool, self._outlook, self._nodes = pool, outlook, nodes
+        self._version, self._windows = pool.version, pool.windows
+        self._first_booking = math.inf
+        self._passed: list[Entry] = []
         self._bookings_left = settings.reservations or math.inf
         self._alone = settings.reservations == 1
         self._further_tasks_left = settings.depth
@@ -56,8 +59,18 @@ class _Pass:
         self.outdated = False
         self.started_meanwhile: list[tuple[Start, float]] = []
 
-    def run(self) -> Iterator[Start | None]:
-        for checked, entry in enumerate(self._line, 1):
+    def can_go_on(self, pool: Pool, nodes: int, line: list[Entry]) -> bool:
+        """Whether nothing has happened since, except that jobs have joined the end of the line."""
+        return (
+            (pool, pool.version, nodes) == (self._pool, self._version, self._nodes)
+            and pool.windows is self._windows
+            and not self.outdated
+            and self._outlook.now() < self._first_booking
+            and line[: len(self._passed)] == self._passed
+        )
+
+    def run(self, line: list[Entry]) -> Iterator[Start | None]:
+        for checked, entry in enumerate(line[len(self._passed) :], 1):
             self.reached = entry.key
             while entry.lane and self._might_start(_shortest(entry.candidate)):
                 yield from self._book_overtaken(entry.candidate)
@@ -70,7 +83,11 @@ class _Pass:
                 yield start
                 if self._plan and self._pool.version != version:
                     self._plan.hold(*start, self._outlook.now())
-            self._overtaken.append(entry)
+                    self._version += len(start.shares)
+                    entry.bookings = entry.bookings[1:]
+            if entry.lane:
+                self._passed.append(entry)
+                self._overtaken.append(entry)
             if checked % _CHECKS_IN_A_STEP == 0:
                 yield None
             if self.outdated:
@@ -88,9 +105,8 @@ class _Pass:
         from batchyard.plugins.sched.plan import survey  # NumPy is slow to load, and many clusters never plan
 
         if not self._plan:
-            nodes = self._pool.usable & self._pool.wanted_by(entry.candidate for entry in self._line)
             self.started_meanwhile.clear()
-            self._plan = yield from survey(self._pool, self._outlook, nodes, overtaker.reservation)
+            self._plan = yield from survey(self._pool, self._outlook, self._nodes, overtaker.reservation)
         while self._overtaken and self._bookings_left and not self.outdated:
             entry = self._overtaken.popleft()
             candidate = entry.candidate
@@ -104,6 +120,7 @@ class _Pass:
                     if not (self._bookings_left and self._plan.book_task(entry, task, self._outlook.now())):
                         break
                     self._booked.add(candidate.job)
+                    self._first_booking = min(self._first_booking, entry.bookings[0].start)
                     self._bookings_left -= 1
                     yield None
                 yield None
@@ -144,8 +161,8 @@ class Backfill(Fifo):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._pass: _Pass | None = None
-        self._fruitless: dict[object, tuple[object, ...]] = {}
-        """For each group of rivals, the circumstances of its last pass."""
+        self._finished: dict[object, _Pass] = {}
+        """The last pass of each group of rivals."""
 
     def add(self, candidate: Candidate) -> None:
         super().add(candidate)
@@ -170,15 +187,15 @@ class Backfill(Fifo):
     def _passes(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:
         for lanes in self._rivals(pool):
             line = [place[2] for place in self._front(lanes, self.settings.depth)]
-            circumstances = pool, pool.version, pool.windows, line
+            last = self._finished.pop(lanes[0], None)
             # A job that is alone may still be shortened to end before a reservation.
-            promising = len(line) > 1 or (pool.windows and line and line[0].candidate.time_min)
-            if not promising or self._fruitless.get(lanes[0]) == circumstances:
+            if len(line) < 2 and not (pool.windows and line and line[0].candidate.time_min):
                 continue
-            self._pass = current = _Pass(pool, outlook, line, self.settings)
+            nodes = pool.usable & pool.wanted_by(entry.candidate for entry in line)
+            resumes = last and last.can_go_on(pool, nodes, line)
+            self._pass = current = last if last and resumes else _Pass(pool, outlook, nodes, self.settings)
             try:
-                yield from current.run()
+                yield from current.run(line)
             finally:
                 self._pass = None
-            if not current.outdated:
-                self._fruitless[lanes[0]] = circumstances
+            self._finished[lanes[0]] = current
