@@ -27,7 +27,7 @@ class Peers:
         self.nodes: dict[str, _Node] = {}
         self.nodes_welcome = False
         self.early: dict[_Node, list[FromNode]] = {}
-        """What nodes have said before they were welcome. Turned away, each would cost a handshake a second."""
+        """What nodes said before they were welcome. Turned away, they would shake hands over and over."""
 
     def greet(self, link: Link[Any]) -> Handler[Any] | None:
         if link.purpose == "requests" and link.peer.role is not Role.DISPATCHER:

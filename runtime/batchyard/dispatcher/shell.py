@@ -287,6 +287,7 @@ class Shell:
         before = time.monotonic()
         collector = Collector(before)
         while True:
+            collector.follow_links(len(self.peers.nodes))
             if self._core:
                 collector.tick(before, len(self._core.state.jobs) + len(self._core.state.nodes))
             self._post(events.Tick(min(time.monotonic() - before, 2 * _TICK_SECONDS)))
