@@ -2,7 +2,7 @@
 
 import os
 
-from batchyard.containers.shepherd.children import LaunchError
+from batchyard.containers.shepherd.bare import LaunchError
 from batchyard.model.step import CpuBinding
 from batchyard.plugins.container.procfs import peek
 

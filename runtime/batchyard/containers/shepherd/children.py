@@ -7,14 +7,12 @@ import resource
 import signal
 from collections.abc import Callable
 
+from batchyard.containers.shepherd.bare import COMPLAINT_BYTES, as_complaint
+
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
 
 Exit = tuple[int, int, resource.struct_rusage]
-
-
-class LaunchError(Exception):
-    """The user's tasks cannot start, through no fault of the node's."""
 
 
 def become_subreaper() -> None:
@@ -36,11 +34,14 @@ def reap() -> tuple[list[Exit], bool]:
 class Complaint:
     """A page shared with forked children until they exec. Unlike a pipe, it costs nothing when unused."""
 
-    def __init__(self) -> None:
-        self._page = mmap.mmap(-1, mmap.PAGESIZE)
+    def __init__(self, file: int = -1) -> None:
+        """`file` holds the page, for those who are not forked from this process."""
+        if file >= 0:
+            os.ftruncate(file, COMPLAINT_BYTES)
+        self._page = mmap.mmap(file, COMPLAINT_BYTES)
 
     def make(self, text: str) -> None:
-        self._page[:] = text.encode(errors="replace")[: mmap.PAGESIZE - 1].ljust(mmap.PAGESIZE, b"\0")
+        self._page[:] = as_complaint(text)
 
     def take(self) -> str:
         if not self._page[0]:

@@ -92,7 +92,7 @@ class Flock:
         return self.out_of_memory
 
     def sample(self) -> list[procfs.Status]:
-        return self._meter.sample(self.tasks, self.helpers)
+        return self._meter.sample(self.tasks, self.helpers | {self._host.starter.pid})
 
     def renewed(self) -> None:
         if self.frozen and time.monotonic() < self._host.spool.lease():

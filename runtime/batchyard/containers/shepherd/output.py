@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from batchyard.containers.shepherd.children import LaunchError, close_all_but, ignore_signals
+from batchyard.containers.shepherd.bare import LaunchError, open_output
+from batchyard.containers.shepherd.children import close_all_but, ignore_signals
 from batchyard.containers.shepherd.loop import Loop
-from batchyard.containers.shepherd.task import Context, become_user, open_output
+from batchyard.containers.shepherd.task import Context, become_user
 from batchyard.containers.spool import write_all
 
 MAX_LINE_BYTES = 1 << 18

@@ -7,9 +7,9 @@ from functools import lru_cache
 from posixpath import join
 
 from batchyard.containers.protocol import Launch
+from batchyard.containers.shepherd.bare import Environment, LaunchError, Stream
 from batchyard.containers.shepherd.binding import Binder
-from batchyard.containers.shepherd.children import LaunchError
-from batchyard.containers.shepherd.task import Context, Environment, Stream, Task, offer_commands
+from batchyard.containers.shepherd.task import Context, Task, offer_commands
 from batchyard.model import environment as variables
 from batchyard.model import filenames
 from batchyard.model.process import Inheritance

@@ -8,6 +8,7 @@ from typing import Protocol
 from batchyard.containers.protocol import Ended, FromShepherd, Launch, ToShepherd
 from batchyard.containers.shepherd import children
 from batchyard.containers.shepherd.loop import Loop
+from batchyard.containers.shepherd.starter import Starter
 from batchyard.containers.spool import Spool
 from batchyard.transport.orders import NodeFault, TaskFailed
 
@@ -18,6 +19,7 @@ class Host(Protocol):
     spool: Spool
     loop: Loop
     complaint: children.Complaint
+    starter: Starter
 
     def send(self, message: FromShepherd) -> None: ...
 
@@ -56,6 +58,8 @@ class Run(ABC):
 
     def reap(self) -> None:
         exits, self._has_children = self._reap_children()
+        if self.host.starter.pid:
+            exits, self._has_children = self.host.starter.passed_over(exits, self._has_children)
         self.exited(exits)
 
     def report(self, report: TaskFailed | NodeFault) -> None:

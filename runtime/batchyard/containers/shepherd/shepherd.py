@@ -14,6 +14,7 @@ from batchyard.containers.shepherd.extern_run import ExternRun
 from batchyard.containers.shepherd.hook_run import HookRun
 from batchyard.containers.shepherd.loop import Loop, Sender
 from batchyard.containers.shepherd.run import Run
+from batchyard.containers.shepherd.starter import Starter
 from batchyard.containers.shepherd.step_run import StepRun
 from batchyard.containers.spool import Spool, write_all
 from batchyard.containers.toolkit import log_line
@@ -30,7 +31,9 @@ class Shepherd:
     def __init__(self, spool: Spool, name: str, listener: socket.socket) -> None:
         self.spool = spool
         self.loop = Loop()
-        self.complaint = Complaint()
+        complaints = os.memfd_create("complaints")
+        self.complaint = Complaint(complaints)
+        self.starter = Starter(complaints)
         self._name = name
         self._listener = listener
         self._service: Sender | None = None
@@ -42,8 +45,11 @@ class Shepherd:
 
     def serve(self) -> None:
         while self.loop.until(lambda: self._run or not self._service) and self._run:
+            if not self._run.launch.work or self._run.launch.profile:
+                self.starter.dismiss()
             self._record(self._run.execute())
             self._run = None
+        self.starter.dismiss()
 
     def send(self, message: protocol.FromShepherd) -> None:
         """Dropped while there is no service. Whatever matters is said again to the next one."""

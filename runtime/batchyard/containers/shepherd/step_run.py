@@ -10,14 +10,16 @@ from msgspec.structs import replace
 
 from batchyard.containers.protocol import Deliver, Ended, Launch, Pause, Renewed, Stop, ToShepherd
 from batchyard.containers.shepherd import notices
-from batchyard.containers.shepherd.children import Exit, LaunchError
+from batchyard.containers.shepherd.bare import LaunchError, error_line
+from batchyard.containers.shepherd.children import Exit
 from batchyard.containers.shepherd.flock import Flock
 from batchyard.containers.shepherd.meter import Meter
 from batchyard.containers.shepherd.output import be_scribe
 from batchyard.containers.shepherd.plan import Plan
 from batchyard.containers.shepherd.run import Host, Run
+from batchyard.containers.shepherd.starter import SHORT_SECONDS
 from batchyard.containers.shepherd.tail import read_tail
-from batchyard.containers.shepherd.task import Task, append_notice, become_task, error_line
+from batchyard.containers.shepherd.task import Task, append_notice, become_task
 from batchyard.containers.shepherd.wiring import Wiring
 from batchyard.containers.toolkit import log_line, toolkit
 from batchyard.model.limits import MAX_TAIL_BYTES
@@ -88,7 +90,7 @@ class StepRun(Run):
             os.close(self._scribes_dismissal)
         self.loop.until(lambda: not flock.helpers or self._killing)
         self.kill_and_wait()
-        self.loop.cancel(self._terminate, self._begin_killing)
+        self.loop.cancel(self._terminate, self._begin_killing, self.host.starter.dismiss)
         if flock.check_memory():
             self._notify_and_wait(notices.out_of_memory(self._step))
         if self._tail_file and not (self._tail or (self._stop and self._stop.stale)):
@@ -129,7 +131,7 @@ class StepRun(Run):
                 script = plan.script(self.host.spool.script_path(*self.key[:2]), container.hides_devices)
                 self._error_file = str(script.stderr)
                 self._tail_file = str(script.stdout) if launch.work.keep_tail else None
-                self._fork_tasks(container, [script], 0)
+                self._start_script(container, script)
         except OSError as error:
             self._cause = "lost"
             self._fault = f"Cannot start step {self.job.id}.{step_name(launch.number)}: {error}"
@@ -164,10 +166,21 @@ class StepRun(Run):
             os.close(dismissal)
             wiring.release_scribes_pipes()
 
+    def _start_script(self, container: StepContainer, script: Task) -> None:
+        self._prepare(script, 0)
+        context, starter = self._plan.context, self.host.starter
+        self.loop.later(SHORT_SECONDS, starter.dismiss)
+        if pid := starter.start(getattr(container, "entrance", None), context, script):
+            self._has_children = True
+        self._flock.tasks[pid or self.fork(partial(become_task, container.enter, context, script))] = 0
+
+    def _prepare(self, task: Task, local_rank: int) -> None:
+        self._switch.attach(task.environment, task.rank, local_rank)
+        self._epilogs[task.rank] = self._plan.epilogs(task)
+
     def _fork_tasks(self, container: StepContainer, tasks: list[Task], first_local_rank: int) -> None:
         for local_rank, task in enumerate(tasks, first_local_rank):
-            self._switch.attach(task.environment, task.rank, local_rank)
-            self._epilogs[task.rank] = self._plan.epilogs(task)
+            self._prepare(task, local_rank)
         # Nothing else is done between the forks: after each, every page written to costs a fault again.
         for rank, work in [
             (t.rank, partial(become_task, container.enter, self._plan.context, t)) for t in tasks
@@ -294,6 +307,7 @@ class StepRun(Run):
         self._killing = True
 
     def kill(self) -> None:
+        self.host.starter.dismiss()
         self._flock.kill()
 
     def _notify(self, text: str) -> None:

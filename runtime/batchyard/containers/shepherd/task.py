@@ -3,7 +3,6 @@
 Each page that a child writes to is copied, so the usual path does as little as it can.
 """
 
-import errno
 import fcntl
 import os
 import pwd
@@ -17,7 +16,16 @@ from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
-from batchyard.containers.shepherd.children import LaunchError, ignore_signals
+from batchyard.containers.shepherd.bare import (
+    Environment,
+    Stream,
+    change_user,
+    error_line,
+    execute,
+    move_in,
+    warn,
+)
+from batchyard.containers.shepherd.children import ignore_signals
 from batchyard.containers.spool import write_all
 from batchyard.model.process import Identity
 
@@ -25,17 +33,11 @@ if TYPE_CHECKING:
     from batchyard.containers.shepherd.in_image import InImage
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-ERROR_PREFIX = "slurmstepd: error: "
-"""Tools look for this in a job's output."""
 PMI_DESCRIPTOR = 3
 
 _LOGIN_SECONDS = 120
 _LOGIN_MARK = b"\0BATCHYARD_ENVIRONMENT\0"
 _LOGIN_COMMAND = r"/usr/bin/printf '\0BATCHYARD_ENVIRONMENT\0'; /usr/bin/env -0"
-
-Environment = dict[bytes, bytes]
-Stream = int | str
-"""An open descriptor, or a path for the user to open."""
 
 
 class Context(msgspec.Struct, gc=False):
@@ -68,35 +70,9 @@ class Task(msgspec.Struct, gc=False):
     """Written to its standard error before it starts."""
 
 
-def error_line(text: str) -> bytes:
-    return f"{ERROR_PREFIX}{text}\n".encode(errors="replace")
-
-
 def become_user(context: Context) -> None:
     owner = context.owner
-    if os.geteuid() == 0:
-        try:
-            os.setgroups(owner.groups)
-        except PermissionError:  # in a user namespace, which is harmless only if the user stays the same
-            if owner.uid:
-                raise
-        os.setresgid(owner.gid, owner.gid, owner.gid)
-        os.setresuid(owner.uid, owner.uid, owner.uid)
-    elif owner.uid != os.geteuid():
-        raise LaunchError(f"this node's service is unprivileged, and cannot run jobs of {owner.user}")
-    os.umask(context.umask)
-
-
-def open_output(path: str, truncate: bool) -> int:
-    """Always appending, so that processes which share a file do not overwrite each other."""
-    return _open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_TRUNC * truncate)
-
-
-def _open(path: str, flags: int) -> int:
-    try:
-        return os.open(path, flags | os.O_NOCTTY, 0o666)
-    except OSError as error:
-        raise LaunchError(f"Could not open {path}: {error.strerror}") from None
+    change_user(owner.user, owner.uid, owner.gid, owner.groups, context.umask)
 
 
 def append_notice(context: Context, path: str, text: str) -> None:
@@ -107,6 +83,7 @@ def append_notice(context: Context, path: str, text: str) -> None:
 
 
 def become_task(enter: Callable[[], None], context: Context, task: Task) -> NoReturn:
+    """What applies to every batch script is done in `bare/serving.py` too."""
     enter()
     if task.cpus:
         os.sched_setaffinity(0, task.cpus)
@@ -118,12 +95,7 @@ def become_task(enter: Callable[[], None], context: Context, task: Task) -> NoRe
     if context.image:
         context.image.introduce(context.owner)
     become_user(context)
-    _connect_streams(task, context.truncate)
-    try:
-        os.chdir(context.workdir)
-    except OSError as error:
-        _warn(f"couldn't chdir to `{context.workdir}': {error.strerror}: going to /tmp instead")
-        os.chdir("/tmp")
+    move_in(task.stdin, task.stdout, task.stderr, context.truncate, context.workdir)
     environment = task.environment
     if context.login:
         environment = _login_environment(context.owner) | environment
@@ -141,14 +113,14 @@ def become_task(enter: Callable[[], None], context: Context, task: Task) -> NoRe
         os.set_inheritable(PMI_DESCRIPTOR, True)
     for kind, limits in context.limits:
         resource.setrlimit(kind, limits)
-    _execute(argv, environment)
+    execute(argv, environment)
 
 
 def _in_image(image: "InImage", argv: list[bytes], environment: Environment) -> list[bytes]:
     try:
         return image.command(argv, environment)
     except OSError as error:
-        _warn(f"cannot use the image {image.source}: {error.strerror or error}")
+        warn(f"cannot use the image {image.source}: {error.strerror or error}")
         os._exit(1)
 
 
@@ -156,53 +128,6 @@ def offer_commands(environment: Environment, commands: bytes) -> None:
     path = environment.setdefault(b"PATH", SYSTEM_PATH.encode())
     if commands and commands not in path.split(b":"):
         environment[b"PATH"] = commands + b":" + path
-
-
-def _connect_streams(task: Task, truncate: bool) -> None:
-    stdin, stdout, stderr = task.stdin, task.stdout, task.stderr
-    shared = stderr == stdout
-    if isinstance(stdin, str):
-        stdin = _open(stdin, os.O_RDONLY)
-    if isinstance(stdout, str):
-        stdout = open_output(stdout, truncate)
-    if isinstance(stderr, str):
-        stderr = stdout if shared else open_output(stderr, truncate)
-    os.dup2(stdout, 1)
-    os.dup2(stderr, 2)
-    os.dup2(stdin, 0)
-
-
-def _warn(text: str) -> None:
-    with suppress(OSError):
-        os.write(2, error_line(text))
-
-
-def _execute(argv: list[bytes], environment: Environment) -> NoReturn:
-    """As Slurm does, a failure exits with its errno, and a program may lie in the working directory."""
-    name = argv[0]
-    folders = [b""] if b"/" in name else [*environment.get(b"PATH", b"").split(b":"), b"."]
-    code, interpreter = errno.ENOENT, ""
-    for folder in folders:
-        path = folder + b"/" + name if folder else name
-        # Looking first spares converting the environment once for each folder.
-        if folder and not os.access(path, os.F_OK):
-            continue
-        try:
-            os.execve(path, argv, environment)
-        except OSError as error:
-            code = error.errno or code
-            interpreter = _interpreter(path) if code == errno.ENOENT else ""
-    subject = f"bad interpreter({interpreter})" if interpreter else os.fsdecode(name)
-    _warn(f"execve(): {subject}: {os.strerror(code)}")
-    os._exit(code)
-
-
-def _interpreter(path: bytes) -> str:
-    with suppress(OSError), open(path, "rb") as script:
-        line = script.readline(256)
-        if line.startswith(b"#!"):
-            return os.fsdecode(line[2:].strip(b" \n")).replace("\r", "\\r")
-    return ""
 
 
 def _capture(argv: list[str], environment: Environment, seconds: float | None = None) -> bytes | None:
@@ -216,7 +141,7 @@ def _capture(argv: list[str], environment: Environment, seconds: float | None = 
     try:
         pid = os.posix_spawn(argv[0], argv, environment, file_actions=actions)
     except OSError as error:
-        _warn(f"cannot run {argv[0]}: {error.strerror}")
+        warn(f"cannot run {argv[0]}: {error.strerror}")
         return None
     deadline = time.monotonic() + (seconds or 0)
     while not (child := os.waitpid(pid, os.WNOHANG if seconds else 0))[0]:
@@ -238,7 +163,7 @@ def _login_environment(owner: Identity) -> Environment:
     login = [] if shell.endswith("csh") else ["-l"]
     output = _capture([shell, *login, "-c", _LOGIN_COMMAND], environment, _LOGIN_SECONDS)
     if output is None or _LOGIN_MARK not in output:
-        _warn(f"cannot get the login environment from {shell}: going on without it")
+        warn(f"cannot get the login environment from {shell}: going on without it")
         return environment
     entries = (entry.partition(b"=") for entry in output.partition(_LOGIN_MARK)[2].split(b"\0"))
     return {name: value for name, equals, value in entries if name and equals}
@@ -247,7 +172,7 @@ def _login_environment(owner: Identity) -> Environment:
 def _run_prolog(name_shown: str, path: str, environment: Environment) -> None:
     output = _capture([path], environment | {b"SLURM_SCRIPT_CONTEXT": b"prolog_task"})
     if output is None:
-        _warn(f"{name_shown} failed status=1")
+        warn(f"{name_shown} failed status=1")
         os._exit(1)
     for line in output.splitlines():
         verb, _, rest = line.lstrip().partition(b" ")

@@ -10,12 +10,13 @@ from collections.abc import Callable
 from functools import partial
 
 from batchyard.containers.pmi.server import Abort, Action, Contribution, PmiServer
+from batchyard.containers.shepherd.bare import Stream, error_line
 from batchyard.containers.shepherd.channel import Channel
 from batchyard.containers.shepherd.loop import Loop, Sender
 from batchyard.containers.shepherd.output import Lines, Pipes
 from batchyard.containers.shepherd.plan import THROUGH_SRUN
 from batchyard.containers.shepherd.run import Host
-from batchyard.containers.shepherd.task import PMI_DESCRIPTOR, Stream, Task, error_line
+from batchyard.containers.shepherd.task import PMI_DESCRIPTOR, Task
 from batchyard.model.process import Identity
 from batchyard.model.step import Step, TaskLaunch, Terminal
 from batchyard.transport import streams

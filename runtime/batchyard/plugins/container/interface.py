@@ -79,6 +79,11 @@ class StepContainer(Protocol):
         """Called once it is empty."""
 
 
+Entrance = tuple[list[tuple[str, bytes]], tuple[int, ...]]
+"""Optional, as a StepContainer's `entrance`, where `enter` only writes to files and then takes some CPUs, if
+any. It lets runs of short scripts start sooner. The container must not hold the shepherd's other children."""
+
+
 class AdoptingContainer(StepContainer, Protocol):
     """Optional, and needed only of the extern step. Without it, ssh logins are refused."""
 

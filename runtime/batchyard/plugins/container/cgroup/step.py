@@ -8,7 +8,7 @@ from contextlib import suppress
 from batchyard.plugins.container import procfs
 from batchyard.plugins.container.cgroup import cgroupfs
 from batchyard.plugins.container.cgroup.tree import Tree
-from batchyard.plugins.container.interface import ContainerSpec
+from batchyard.plugins.container.interface import ContainerSpec, Entrance
 
 FREEZE_WAIT_SECONDS = 0.1
 
@@ -39,16 +39,21 @@ class CgroupStep:
         self._holds = [cgroupfs.hold(root) for root in self._placement.roots]
         self._out_of_memory = False
         self.hides_devices = bool(tree.denied_devices(container))
+        writes = [(door, b"0") for door in self._placement.doors]
+        # There may be no cpuset, and the service's own affinity would narrow one.
+        self.entrance: Entrance = (
+            writes + [("/proc/self/oom_score_adj", b"0")] * tree.shielded,
+            container.cpus,
+        )
 
     def enter(self) -> None:
-        for door in self._placement.doors:
-            descriptor = os.open(door, os.O_WRONLY)
-            os.write(descriptor, b"0")
+        writes, cpus = self.entrance
+        for path, data in writes:
+            descriptor = os.open(path, os.O_WRONLY)
+            os.write(descriptor, data)
             os.close(descriptor)
-        if self._tree.shielded:
-            cgroupfs.write("/proc/self", "oom_score_adj", 0)
-        if self._container.cpus:  # there may be no cpuset, and the service's own affinity would narrow one
-            os.sched_setaffinity(0, self._container.cpus)
+        if cpus:
+            os.sched_setaffinity(0, cpus)
 
     def adopt(self, pid: int) -> None:
         # First to the shepherd's own groups. Under v1, systemd moves back whatever is still in its session.
