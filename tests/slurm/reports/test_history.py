@@ -3,9 +3,16 @@
 import json
 import sys
 import uuid
+from unittest.mock import Mock
 
 import pytest
+from msgspec.structs import replace
 
+from batchyard.model.job import Job, JobSpec
+from batchyard.model.process import Identity
+from batchyard.model.resources import Totals
+from batchyard.slurm.reports.history_query import Query
+from batchyard.transport.requests import Jobs
 from tests.harness import ALICE, BOB, eventually
 
 XDMOD = (
@@ -68,6 +75,13 @@ def test_each_attempt_of_a_requeued_job_has_its_own_steps(cluster):
     assert history(cluster, "-D", "-j", job, "-o", "State,ExitCode") == [
         ["REQUEUED", "0:0"], ["CANCELLED", "0:15"], ["PENDING", "0:0"],
     ]  # fmt: skip
+
+
+def test_attempts_stay_in_order_when_the_clock_was_set_back():
+    first = Job(1, Identity(7, 7, "ann", "ann"), JobSpec("x", "/"), True, Totals(1, 1, 1), 1000)
+    second = replace(first, attempt=1, segment=1, submitted=400)
+    query = Query(None, Mock(names_steps=False), [], True, None, (0, 0), [], [], frozenset(), [])
+    assert [job.attempt for job, _ in query.runs(Jobs([first, second]))] == [0, 1]
 
 
 def test_the_parts_of_a_resized_job_follow_one_another(cluster):

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from operator import attrgetter
 from time import time
@@ -69,7 +70,7 @@ class Query:
                 earlier = [step for step in own if step.started < job.ended or step.id < 0]
                 own, steps[key] = earlier, list(own[len(earlier) :])
             runs.append((job, own))
-        runs.sort(key=_order)
+        runs.sort(key=partial(_order, {}))
         if self.window or self.chosen.names_steps:
             return [(self._cut(job), [self._cut(s) for s in own if self._wants(job, s)]) for job, own in runs]
         return runs
@@ -110,10 +111,12 @@ def _since_resize(job: Job) -> Job:
     return replace(job, submitted=since, eligible=since, started=since, suspended_seconds=suspended)
 
 
-def _order(run: tuple[Job, object]) -> tuple[int, int, bool, int, int]:
+def _order(latest: dict[int, int], run: tuple[Job, object]) -> tuple[int, int, bool, int, int]:
+    """A job's rows come in order, and keep it even if the clock was set back between them."""
     job = run[0]
+    latest[job.id] = submitted = max(job.submitted, latest.get(job.id, 0))
     task = job.array_task if job.array_id else None
-    return job.submitted, job.array_id or 0, task is None, task or 0, job.id
+    return submitted, job.array_id or 0, task is None, task or 0, job.id
 
 
 async def read_query(session: Session, found: list[tuple[str, str]], view: View) -> Query:
