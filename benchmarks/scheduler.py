@@ -88,7 +88,7 @@ async def _seconds(cluster: Fleet, line: str) -> float:
 
 async def measure(nodes: int, jobs: int, *, tree: bool = False) -> dict[str, float]:
     random = Random(8)
-    async with fleet(cluster_spec(nodes, tree=tree)) as cluster:
+    async with fleet(cluster_spec(nodes, tree=tree), at_once=100) as cluster:
         gc.freeze()
         while sum(node.responding for node in (await cluster.call(requests.GetCluster())).nodes) < nodes:
             await asyncio.sleep(1)

@@ -32,10 +32,10 @@ def test_a_suspended_job_stays_still_through_signals_restarts_and_the_fence(make
 
     cluster.sh(f"scontrol suspend {job}")
     assert stays_still(cluster)
-    (cluster.cwd / "go").touch()
     cluster.sh(f"scancel {job}")
+    eventually(lambda: "term" in ticks(cluster))
+    (cluster.cwd / "go").touch()
     assert cluster.wait(job) == "CANCELLED"
-    assert "term" in ticks(cluster)
 
 
 def test_victims_are_warned_requeued_or_suspended_and_all_is_accounted_for(make_cluster):

@@ -44,13 +44,17 @@ class Checkup:
     def hasten(self) -> None:
         self._due = True
 
+    def start_afresh(self) -> None:
+        """A run that is under way is killed, and does not count."""
+        self._due = self._overdue = True
+
     def tick(self, test: Callable[[], str], interval: float, timeout: float) -> None:
         now = time.monotonic()
         if not self._running and (self._due or now - self._ended >= interval):
             self._due = False
             self._running, self._overdue, self._began = True, False, now
             threading.Thread(target=self._run, args=(test,), daemon=True).start()
-        elif self._running and now - self._began > timeout:
+        elif self._running and (self._overdue or now - self._began > timeout):
             self.kill()
             if not self._overdue:
                 self._overdue = True
@@ -114,7 +118,7 @@ class Health(Checkup):
     def follow(self, settings: HealthCheck, cluster: str, *, busy: bool) -> None:
         if settings != self._settings:
             self._settings = settings
-            self.hasten()
+            self.start_afresh()
         # Whatever its state, a node that has failed needs the chance to pass.
         failing = self.finding and self.finding.problem
         due = settings.program and (
