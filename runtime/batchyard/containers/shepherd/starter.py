@@ -17,7 +17,7 @@ from batchyard.containers.shepherd.task import Context, Task
 from batchyard.plugins.container import procfs
 from batchyard.plugins.container.interface import Entrance
 
-SHORT_SECONDS = 0.25
+SHORT_SECONDS = 1
 _SHORT_SCRIPTS = 5
 _PROGRAM = (
     "import sys; sys.path.append(sys.argv[1]); from bare.serving import serve; serve(*map(int, sys.argv[2:]))"
