@@ -62,7 +62,7 @@ def is_per_task(pattern: str) -> bool:
 def batch_paths(job: Job) -> tuple[str, str, str]:
     """The script's standard input, output and error."""
     streams, workdir = job.spec.streams, job.spec.workdir
-    default = "slurm-%A_%a.out" if job.array_id else "slurm-%j.out"
+    pattern = streams.stdout or (job.array_id and "slurm-%A_%a.out")
     stdin = join(workdir, expand(streams.stdin, job)) if streams.stdin else "/dev/null"
-    stdout = join(workdir, expand(streams.stdout or default, job))
+    stdout = join(workdir, expand(pattern, job) if pattern else f"slurm-{job.id}.out")
     return stdin, stdout, join(workdir, expand(streams.stderr, job)) if streams.stderr else stdout
