@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from batchyard.cli.folder import ClusterFolder
 from batchyard.cli.processes import SERVICES, PidFile
-from batchyard.gateway.typed import call
+from batchyard.gateway.typed import call, queued_jobs
 from batchyard.model.errors import RequestError
+from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobState
 from batchyard.model.node import Node
-from batchyard.transport.requests import GetCluster, GetJobs
+from batchyard.transport.requests import GetCluster
 
 _ANSWER_SECONDS = 10
 
@@ -23,7 +24,7 @@ def show_status(folder: ClusterFolder) -> int:
     components += [(name, str(pids.get(name) or "not running")) for name in SERVICES]
     try:
         cluster = call(folder.socket, GetCluster(), timeout=patience)
-        jobs = call(folder.socket, GetJobs()).jobs
+        jobs = queued_jobs(folder.socket, JobFilter())
     except (RequestError, TimeoutError) as error:
         if any(pids.values()):
             print(f"The cluster in {folder.path} does not answer: {error}", _table(components), sep="\n\n")

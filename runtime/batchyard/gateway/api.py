@@ -11,7 +11,7 @@ from batchyard.gateway.api_discovery import SOCKET, find_folder
 from batchyard.gateway.api_info import JobInfo, describe
 from batchyard.gateway.api_request import JobId, JobOptions, JobRequest, StrPath, id_list
 from batchyard.gateway.api_submission import SubmissionReader, batches
-from batchyard.gateway.typed import call
+from batchyard.gateway.typed import call, queued_jobs
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobRef, JobState
@@ -106,7 +106,7 @@ class Client:
 
     def jobs(self, *, name: str | None = None, all_users: bool = False) -> list[JobInfo]:
         """Those in the queue."""
-        return describe(call(self._socket, GetJobs(_select(name, all_users))).jobs)
+        return describe(queued_jobs(self._socket, _select(name, all_users)))
 
     def history(
         self,

@@ -8,7 +8,10 @@ import msgspec
 
 from batchyard.gateway import calls, thin
 from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.transport.requests import Failure, Reply, Request
+from batchyard.model.filters import JobFilter
+from batchyard.model.job import Job
+from batchyard.model.page import Page
+from batchyard.transport.requests import Failure, GetJobs, Reply, Request
 
 
 def call(
@@ -46,3 +49,13 @@ def call(
         failure = msgspec.msgpack.decode(fields[0], type=Failure)
         raise RequestError(failure.code, failure.detail)
     raise RequestError(ErrorCode.INVALID_REQUEST, str(fields[-1], errors="replace").strip())
+
+
+def queued_jobs(socket: Path, wanted: JobFilter) -> list[Job]:
+    jobs: list[Job] = []
+    page: Page | None = Page()
+    while page:
+        reply = call(socket, GetJobs(wanted, page=page))
+        jobs += reply.jobs
+        page = reply.next_page
+    return jobs

@@ -23,9 +23,9 @@ def cut(
     for start in range(bisect_left(ids, page.first), len(ids), JOBS_ON_A_PAGE):
         if len(kept) >= JOBS_ON_A_PAGE // 2:
             return kept, Page(ids[start], tuple(postponed))
-        block = list(map(jobs.__getitem__, ids[start : start + JOBS_ON_A_PAGE]))
+        block = sift(map(jobs.__getitem__, ids[start : start + JOBS_ON_A_PAGE]))
         if groups := {job.id for job in block if job.array_tasks and job.array_task is None}:
             postponed += groups
             block = [job for job in block if job.id not in groups]
-        kept += sift(block)
+        kept += block
     return kept + sift(jobs[id] for id in dict.fromkeys(postponed) if id in jobs), None

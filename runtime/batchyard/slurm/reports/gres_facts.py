@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from batchyard.model.gres import is_gpu
 from batchyard.model.node import Node
@@ -83,7 +84,8 @@ def memory_per_gpu(asked: Resources) -> str:
     return _gpus(asked.memory_per_gpu)
 
 
-def requests(asked: Resources) -> list[str]:
+@lru_cache(maxsize=256)
+def requests(asked: Resources) -> tuple[str, ...]:
     """The lines of `scontrol show`."""
     texts = {
         "CpusPerTres": cpus_per_gpu(asked),
@@ -92,4 +94,4 @@ def requests(asked: Resources) -> list[str]:
         "TresPerNode": per_node(asked),
         "TresPerTask": per_task(asked),
     }
-    return [f"{name}={text}" for name, text in texts.items() if text]
+    return tuple(f"{name}={text}" for name, text in texts.items() if text)

@@ -4,6 +4,7 @@ from collections import Counter
 
 from batchyard.model import licenses
 from batchyard.model.filters import JobFilter
+from batchyard.slurm.reports import paging
 from batchyard.slurm.reports.documents import Document
 from batchyard.slurm.session import Session
 from batchyard.transport.requests import GetCluster, GetJobs
@@ -12,7 +13,7 @@ from batchyard.transport.requests import GetCluster, GetJobs
 async def documents(session: Session, only: str) -> list[Document]:
     totals = (await session.call(GetCluster(nodes=False))).manifest.spec.licenses
     used: Counter[str] = Counter()
-    for job in (await session.call(GetJobs(JobFilter()))).jobs if totals else ():
+    for job in (await paging.jobs(session, GetJobs(JobFilter()))).jobs if totals else ():
         if job.active and job.allocation:
             used.update(licenses.parse(job.spec.licenses))
     return [
