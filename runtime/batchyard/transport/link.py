@@ -8,7 +8,7 @@ import contextlib
 import logging
 import random
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, Literal, Protocol, TypeVar, cast
 
 import msgspec
@@ -142,14 +142,14 @@ class Patience:
     def __init__(self) -> None:
         self.doublings = 0
 
-    @contextlib.asynccontextmanager
-    async def wait(self) -> AsyncIterator[None]:
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[float]:
+        """Gives the seconds that it may take."""
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS * (1 << self.doublings) * random.uniform(1, 1.4)):
-                yield
-        except TimeoutError:
+            yield _CONNECT_SECONDS * (1 << self.doublings) * random.uniform(1, 1.4)
+        except (TimeoutError, ConnectionAbortedError):  # the second is a handshake's timeout
             self.doublings = min(self.doublings + 1, _MAX_DOUBLINGS)
-            raise
+            raise TimeoutError from None
         self.doublings = 0
 
 
@@ -175,17 +175,18 @@ async def connect(
     """Returns an open link whose handler exists. Raises OSError."""
     link = Link[Incoming](lambda link: greet(link) if expected(link.peer) else None, purpose)
     loop, reached = asyncio.get_running_loop(), await _reach(address)
-    async with (patience or Patience()).wait():
+    with (patience or Patience()).attempt() as seconds:
+        await loop.create_connection(
+            lambda: link,
+            sock=reached,
+            ssl=credentials.client,
+            server_hostname="",
+            ssl_handshake_timeout=seconds,
+        )
         try:
-            await loop.create_connection(
-                lambda: link, sock=reached, ssl=credentials.client, server_hostname=""
-            )
-        except asyncio.CancelledError:
-            link.connection_lost(None)  # its greeting may be waiting for a transport that is now closed
-            raise
-        try:
-            await link.greeted.wait()
-        except asyncio.CancelledError:
+            async with asyncio.timeout(seconds):
+                await link.greeted.wait()
+        except (asyncio.CancelledError, TimeoutError):
             link.close()
             raise
     if not link.open:
