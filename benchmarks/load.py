@@ -55,6 +55,7 @@ def rows(scale: float) -> list[Row]:
         Row("alone", f"A user's sbatch, squeue and sacct with {scaled(_QUEUE, scale):,} jobs queued", "ms"),
         *(Row(name, f"  beside another's {width:,} {name}", "ms") for name, (width, *_) in _FLOODS.items()),
         *batches("simulated", f"{scaled(_BATCH, scale):,} jobs on simulated nodes", DISPATCHER, GATEWAY),
+        Row("cost", "  the dispatcher's CPU time for the last three, against the first three", "%", most=110),
         Row("array", f"An array of {scaled(_ARRAY, scale):,} tasks under `ulimit -n 512`", "s"),
         Row("crowd", "200 `sbatch --wait` at once, under the same limit", "s"),
         *batches("real", f"{scaled(_REAL_BATCH, scale):,} real jobs with a step each", "n1", GATEWAY),
@@ -142,6 +143,8 @@ async def _floods(scale: float) -> Figures:
 async def _batches(scale: float) -> Figures:
     size, rates, memory = scaled(_BATCH, scale), [], {DISPATCHER: [], GATEWAY: []}
     async with _simulated(50) as cluster:
+        dispatcher = psutil.Process(cluster.processes[DISPATCHER].pid)
+        spent = [sum(dispatcher.cpu_times()[:2])]
         for _ in range(10):
             began, submitting, ended = time.perf_counter(), asyncio.create_task(_submit(cluster, size)), 0
             while ended < size:
@@ -153,9 +156,12 @@ async def _batches(scale: float) -> Figures:
             await submitting
             rates.append(size / (time.perf_counter() - began))
             await asyncio.sleep(1.5)  # for the finished jobs to be forgotten
+            spent.append(sum(dispatcher.cpu_times()[:2]))
             for name, sizes in memory.items():
                 sizes.append(_megabytes(cluster.processes[name].pid))
-    return _trend("simulated", rates, memory)
+    return _trend("simulated", rates, memory) | {
+        "cost": 100 * (spent[-1] - spent[-4]) / (spent[3] - spent[0])
+    }
 
 
 def _array(cluster: Cluster, tasks: int, script: str) -> float:
