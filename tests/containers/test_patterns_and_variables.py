@@ -29,11 +29,6 @@ def test_patterns_expand_as_in_slurm(pattern, of_script, of_task):
     assert filenames.expand(pattern, job(), step=3, task=5, node="n4", node_index=1) == of_task
 
 
-def test_only_a_real_task_or_node_symbol_makes_a_file_per_task():
-    assert all(map(filenames.is_per_task, ["%t", "a%3n", "%N", "%%%t"]))
-    assert not any(map(filenames.is_per_task, ["%j", "%%t", r"\%t", "t"]))
-
-
 def test_a_scripts_files_have_defaults():
     assert filenames.batch_paths(job()) == ("/dev/null", "/w/slurm-12.out", "/w/slurm-12.out")
     task = job(array_id=9, array_tasks=((4, 4, 1),), streams=Streams(stderr="/e/%a"))

@@ -160,7 +160,7 @@ class Controller:
             await self._keys.issue(plan, moves.create)
             await self.nodes.create(moves.create)
         await self._keys.forget_other_nodes({*self.nodes.sets, *self.nodes.live})
-        await self._refresh_files(plan)
+        await self._refresh_files()
         found.wanted = [name for each in plan.manifest.spec.node_sets for name in rollout.wanted(each, nodes)]
         found.updated = sum(map(self.nodes.is_current, found.wanted))
         going = {name: f"going, since {why}" for name, why in (moves.drain | moves.delete).items()}
@@ -219,7 +219,7 @@ class Controller:
             found.unapplied = error.detail
         site.applied = found.view is not None and not found.unapplied
 
-    async def _refresh_files(self, plan: Plan) -> None:
+    async def _refresh_files(self) -> None:
         files = next(each["data"] for each in self._objects if each["kind"] == names.CONFIG_MAPS.kind)
         accounts, everything = names.digest(files[layout.ACCOUNTS.name]), names.digest(files)
         for pod in (await self._owned.list(names.PODS)).values():

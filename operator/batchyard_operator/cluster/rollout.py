@@ -45,10 +45,6 @@ class Moves:
     """Why each pod that has to go is still there."""
 
 
-def is_busy(node: Node) -> bool:
-    return bool(node.allocated_cpus or node.completing)
-
-
 def _is_ours(node: Node) -> bool:
     return node.drain and node.drain_tag == TAG
 
@@ -124,8 +120,8 @@ def _see_off(name: str, why: Why, node: Node | None, moves: Moves) -> None:
     if not _is_held(node) and not _is_ours(node) and why is not Why.REMOVED:
         moves.drain[name] = why
     if why is Why.DELETED:
-        moves.evacuate += [name] if is_busy(node) else []
-    elif is_busy(node) or why is Why.REMOVED:
+        moves.evacuate += [name] if node.holds_jobs else []
+    elif node.holds_jobs or why is Why.REMOVED:
         moves.waiting[name] = f"waiting for its jobs to end, since {why}"
     elif _is_ours(node):
         moves.delete[name] = why

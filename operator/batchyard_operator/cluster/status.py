@@ -8,7 +8,6 @@ from batchyard.model.node import Power
 from batchyard.transport.requests import Cluster
 from batchyard_operator.api import ApiError, Object
 from batchyard_operator.cluster.kind import ClusterStatus, ConditionType, JobCounts, NodeCounts
-from batchyard_operator.cluster.rollout import is_busy
 from batchyard_operator.conditions import conditions
 
 Fact = tuple[str, bool, str, str]
@@ -113,7 +112,7 @@ def status_of(body: Object, found: Findings) -> ClusterStatus:
             wanted=len(found.wanted),
             ready=len(found.wanted) - len(_absent(found)),
             updated=found.updated,
-            busy=sum(map(is_busy, view.nodes)),
+            busy=sum(node.holds_jobs for node in view.nodes),
             drained=sum(node.drain or node.down or node.retired for node in view.nodes),
         )
         jobs = JobCounts(view.jobs["pending"], sum(view.jobs.values()) - view.jobs["pending"])

@@ -8,7 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from batchyard.containers import door_rules
-from batchyard.containers.guest_books import replace_file
+from batchyard.containers.guest_books import publish_lines
 from batchyard.model.kubernetes import DAEMON_USER, Kubernetes
 from batchyard_operator.pod import layout
 
@@ -47,8 +47,8 @@ def prepare_sshd(options: Namespace) -> None:
     for folder in "/run/sshd", "/etc/ssh", "/etc/pam.d":
         os.makedirs(folder, exist_ok=True)
     _copy_private(layout.HOST_KEY, _HOST_KEY)
-    replace_file(SSHD_SETTINGS, _sshd_settings(directory=options.sssd))
-    replace_file(Path("/etc/pam.d/sshd"), _pam_stack(directory=options.sssd, node=options.role == "node"))
+    publish_lines(SSHD_SETTINGS, _sshd_settings(directory=options.sssd))
+    publish_lines(Path("/etc/pam.d/sshd"), _pam_stack(directory=options.sssd, node=options.role == "node"))
     if options.role == "node":
         door_rules.PROFILE.write_text(door_rules.profile_script(str(layout.SPOOL)))
     if layout.KNOWN_HOSTS.exists():
@@ -106,4 +106,4 @@ def declare_keys(settings: Kubernetes) -> None:
         if path.name not in wanted:
             path.unlink()
     for name, keys in wanted.items():
-        replace_file(_DECLARED_KEYS / name, map(str.strip, keys))
+        publish_lines(_DECLARED_KEYS / name, map(str.strip, keys))

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from batchyard.containers.guest_books import editing, is_guests, replace_file
+from batchyard.containers.guest_books import editing, is_guests, publish_lines
 from batchyard.model.kubernetes import DAEMON_USER, Kubernetes
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Accounts:
         with editing(self._etc):
             for (path, images), lines in zip(self._images.items(), declared, strict=True):
                 guests = list(filter(is_guests, path.read_text().splitlines()))
-                replace_file(path, (*_unshadowed(images + guests, lines), *lines))
+                publish_lines(path, (*_unshadowed(images + guests, lines), *lines))
 
 
 def _unshadowed(images: list[str], declared: list[str]) -> Iterable[str]:

@@ -78,16 +78,6 @@ class ClusterFolder:
             yield
 
 
-def replace_file(path: Path, content: bytes, *, durable: bool = False) -> None:
-    draft = path.with_name(f".{path.name}.new")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        if durable:
-            os.fsync(file.fileno())
-    draft.replace(path)
-
-
 def _refuse_tampering(folder: Path) -> None:
     """Whoever can replace the folder's files, or a folder above it, could run programs as its owner."""
     for path in (*reversed(folder.parents), folder):

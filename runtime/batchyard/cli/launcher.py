@@ -9,7 +9,7 @@ from pathlib import Path
 
 from batchyard.cli import components, processes
 from batchyard.cli.errors import LaunchError
-from batchyard.cli.folder import ClusterFolder, replace_file
+from batchyard.cli.folder import ClusterFolder
 from batchyard.cli.processes import DISPATCHER, GATEWAY, PROFILES, SUPERVISOR, PidFile
 from batchyard.cli.this_machine import describe_this_machine
 from batchyard.gateway.install import install_commands
@@ -18,6 +18,7 @@ from batchyard.model.errors import RequestError
 from batchyard.model.limits import MAX_MANIFEST_BYTES
 from batchyard.model.manifest import BatchCluster
 from batchyard.model.manifest_reader import ManifestError, read_manifest
+from batchyard.transport.files import replace_file
 from batchyard.transport.requests import GetCluster, Reconfigure
 from batchyard.transport.tls import AUTHORITY_FILE, Role
 

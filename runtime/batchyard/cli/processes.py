@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from batchyard.cli.folder import replace_file
+from batchyard.transport.files import replace_file
 
 SUPERVISOR = "supervisor"
 DISPATCHER = "dispatcher"

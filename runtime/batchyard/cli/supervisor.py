@@ -17,12 +17,13 @@ from dataclasses import dataclass
 import psutil
 
 from batchyard.cli import components, processes
-from batchyard.cli.folder import ClusterFolder, replace_file
+from batchyard.cli.folder import ClusterFolder
 from batchyard.cli.processes import DISPATCHER, GATEWAY, SERVICES, SUPERVISOR, PidFile
 from batchyard.cli.quiesce import quiesce
 from batchyard.model.errors import RequestError
 from batchyard.model.manifest_reader import read_manifest
 from batchyard.transport.daemon import EXIT_CONFIGURATION
+from batchyard.transport.files import replace_file
 
 _SIGNALS = {signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
 _HEALTHY_SECONDS = 3

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from batchyard.model.record import Record
+from batchyard.transport.files import replace_file
 
 MARK = "*batchyard-guest"
 
@@ -31,11 +32,8 @@ def _groups(guests: list[Guest]) -> Iterator[tuple[int, str, list[str]]]:
         yield gid, name, [guest.name for guest in guests if gid in guest.groups]
 
 
-def replace_file(path: Path, lines: Iterable[str]) -> None:
-    draft = path.with_name(f".{path.name}.new")
-    draft.write_text("".join(f"{line}\n" for line in lines))
-    draft.chmod(0o644)
-    draft.replace(path)
+def publish_lines(path: Path, lines: Iterable[str]) -> None:
+    replace_file(path, "".join(f"{line}\n" for line in lines).encode(), mode=0o644)
 
 
 @contextmanager
@@ -63,7 +61,7 @@ def to_files(guests: list[Guest], etc: Path = Path("/etc")) -> None:
         for path, lines in wanted.items():
             present = path.read_text().splitlines()
             if (whole := [*(line for line in present if not is_guests(line)), *lines]) != present:
-                replace_file(path, whole)
+                publish_lines(path, whole)
 
 
 def to_userdb(guests: list[Guest], folder: Path = Path("/run/userdb")) -> None:
@@ -82,7 +80,7 @@ def to_userdb(guests: list[Guest], folder: Path = Path("/run/userdb")) -> None:
         (folder / name).unlink()
     for name, record in records.items():
         if not (folder / name).exists():
-            replace_file(folder / name, [msgspec.json.encode(record | {"service": MARK}).decode()])
+            publish_lines(folder / name, [msgspec.json.encode(record | {"service": MARK}).decode()])
 
 
 BOOKS: dict[str, Publish] = {"files": to_files, "userdb": to_userdb}

@@ -54,11 +54,6 @@ def expand(
     return _SYMBOL.sub(value, pattern)
 
 
-def is_per_task(pattern: str) -> bool:
-    """Whether the name depends on the task or its node, so that srun cannot open it for them all."""
-    return "\\" not in pattern and any(match[2] in ("t", "n", "N") for match in _SYMBOL.finditer(pattern))
-
-
 def batch_paths(job: Job) -> tuple[str, str, str]:
     """The script's standard input, output and error."""
     streams, workdir = job.spec.streams, job.spec.workdir

@@ -98,6 +98,10 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
         return self.drain_tag in (HEALTH_TAG, OWN_TAG, GPU_TAG)
 
     @property
+    def holds_jobs(self) -> bool:
+        return bool(self.allocated_cpus or self.completing)
+
+    @property
     def usable(self) -> bool:
         """Whether new jobs may start on it."""
         reachable = self.responding if self.power is Power.ON else self.power is not Power.SUSPENDING

@@ -1,4 +1,4 @@
-"""Time limits and amounts of memory, as people type them."""
+"""Time limits and amounts of memory, as people type and read them."""
 
 import re
 from fractions import Fraction
@@ -43,3 +43,12 @@ def parse_quantity(text: str) -> int:
     if not 0 < mebibytes <= MAX_NUMBER:
         raise ValueError(f"{text!r} is not between 1Mi and 2047Ti")
     return mebibytes
+
+
+def duration(seconds: int) -> str:
+    """[D-]HH:MM:SS"""
+    if seconds < 0:
+        return "INVALID"
+    days, rest = divmod(seconds, 86400)
+    clock = f"{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"
+    return f"{days}-{clock}" if days else clock

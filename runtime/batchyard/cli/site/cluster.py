@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from batchyard.cli.errors import LaunchError
-from batchyard.cli.folder import replace_file
 from batchyard.cli.site import FOLDER
 from batchyard.gateway.api import Client, JobState
 from batchyard.gateway.typed import call
 from batchyard.model import hostlist
 from batchyard.model.errors import RequestError
 from batchyard.model.node import Node, Power
+from batchyard.transport.files import replace_file
 from batchyard.transport.requests import Cluster, GetCluster, Reconfigure, SetNodes
 
 _TAG = "ansible"
@@ -28,10 +28,6 @@ def _describe() -> Cluster:
 def _named(names: list[str]) -> list[Node]:
     wanted = set(names)
     return [node for node in _describe().nodes if node.name in wanted]
-
-
-def _is_busy(node: Node) -> bool:
-    return bool(node.allocated_cpus or node.completing)
 
 
 def _await(names: list[str], lagging: Callable[[Node], bool], seconds: float, problem: str) -> None:
@@ -60,7 +56,7 @@ def _reconfigure(text: bytes) -> bool:
     except RequestError as error:
         if "needs a restart" not in error.detail:
             raise
-        if any(map(_is_busy, _describe().nodes)):
+        if any(node.holds_jobs for node in _describe().nodes):
             raise LaunchError(f"{error.detail}, so drain its nodes and let their jobs end first") from None
         return False
     return True
@@ -69,7 +65,7 @@ def _reconfigure(text: bytes) -> bool:
 def drain(nodes: list[str], seconds: float) -> dict[str, Any]:
     """Returns once they are idle. A person's drain is left as it is."""
     call(FOLDER.socket, SetNodes(tuple(nodes), "drain", "upgrade", _TAG))
-    _await(nodes, _is_busy, seconds, "these nodes still have jobs, and are left drained")
+    _await(nodes, lambda node: node.holds_jobs, seconds, "these nodes still have jobs, and are left drained")
     return {"changed": True}
 
 
@@ -97,7 +93,7 @@ def _smoke(nodes: list[str], user: str) -> list[str]:
     """Runs a batch job with a step on those of the nodes that are idle, and returns them."""
     cluster, wanted = _describe(), set(nodes)
     idle = [n for n in cluster.nodes if n.name in wanted and n.usable and n.power is Power.ON]
-    untested, ran = {node.name: node for node in idle if not _is_busy(node)}, []
+    untested, ran = {node.name: node for node in idle if not node.holds_jobs}, []
     for partition in cluster.manifest.spec.partitions:
         names = [name for name, node in untested.items() if partition.name in node.partitions]
         if (names := names[: partition.max_nodes]) and _run_job(partition.name, names, user):

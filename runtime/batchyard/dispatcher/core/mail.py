@@ -7,6 +7,7 @@ from batchyard.dispatcher.core.state import State
 from batchyard.model import hostlist
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Job, JobState, MailEvent
+from batchyard.model.units import duration
 
 # Mail programs take a leading - as an option, and | or / as a command or a file.
 _ADDRESS = re.compile(r"\w[\w.+=%'-]*(@[\w.-]+)?")
@@ -17,17 +18,12 @@ def check_address(addresses: str) -> None:
         raise RequestError(ErrorCode.INVALID_REQUEST, f"{addresses!r} is not a user name or a mail address")
 
 
-def _duration(seconds: int) -> str:
-    days, rest = divmod(max(seconds, 0), 86400)
-    return f"{f'{days}-' if days else ''}{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"
-
-
 def _summarised(job: Job) -> bool:
     return job.array_id is not None and "ARRAY_TASKS" not in job.spec.mail_events
 
 
 def _run_time(state: State, job: Job) -> str:
-    return _duration((job.ended or int(state.now)) - job.started if job.started else 0)
+    return duration(max((job.ended or int(state.now)) - job.started, 0) if job.started else 0)
 
 
 def _send(state: State, job: Job, kind: str, detail: str) -> None:
@@ -62,7 +58,7 @@ def began(state: State, job: Job) -> None:
     if "BEGIN" not in job.spec.mail_events:
         return
     if not _summarised(job):
-        _send(state, job, "Began", f", Queued time {_duration(job.started - job.submitted)}")
+        _send(state, job, "Began", f", Queued time {duration(max(job.started - job.submitted, 0))}")
     elif not any(
         each.started or each.attempt for each in state.families[job.family].records if each is not job
     ):

@@ -19,7 +19,7 @@ from batchyard.model.units import parse_minutes
 from batchyard.model.usage import NEVER
 from batchyard.slurm.reports import history_fields, job_facts, selection
 from batchyard.slurm.reports.ledger import Entry
-from batchyard.slurm.reports.selection import Selection, Selector, items
+from batchyard.slurm.reports.selection import Selection, Selector, all_items, items
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError, Session
 from batchyard.slurm.times import parse_time
@@ -120,12 +120,7 @@ def _order(latest: dict[int, int], run: tuple[Job, object]) -> tuple[int, int, b
 
 
 async def read_query(session: Session, found: list[tuple[str, str]], view: View) -> Query:
-    """Lists that are given several times add up."""
-    options = dict(found)
-
-    def listed(name: str) -> list[str]:
-        return [item for option, value in found if option == name for item in items(value)]
-
+    options, listed = dict(found), partial(all_items, found)
     chosen = read_selection("sacct", ",".join(listed("jobs")))
     view.picked_arrays = {ref.id for ref in chosen.refs if ref.tasks}
     states = [_state(name) for name in listed("state")]

@@ -19,6 +19,11 @@ def items(text: str) -> list[str]:
     return [item for item in text.split(",") if item]
 
 
+def all_items(found: list[tuple[str, str]], option: str) -> list[str]:
+    """Lists that are given several times add up."""
+    return [item for name, text in found if name == option for item in items(text)]
+
+
 def job_items(text: str) -> list[str]:
     """The commas in `7_[1,3]` do not separate."""
     return [item.strip() for item in _ITEM.findall(text) if item.strip()]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from batchyard.model import fair_tree
 from batchyard.model.accounts import PARENT_SHARES, Association, Directory, Roster
@@ -13,7 +14,7 @@ from batchyard.model.qos import WALL, Consumption
 from batchyard.model.usage import ROOT
 from batchyard.slurm.accounting.layout import Column, Layout
 from batchyard.slurm.options import CLUSTERS, Option, OptionTable, standard_options
-from batchyard.slurm.reports.selection import items
+from batchyard.slurm.reports.selection import all_items
 from batchyard.slurm.reports.table import emit
 from batchyard.slurm.session import CommandError, Session
 from batchyard.transport.requests import GetShares
@@ -111,9 +112,7 @@ async def run(session: Session) -> int:
         session.out("".join(" ".join(names[at : at + 4]) + "\n" for at in range(0, len(names), 4)))
         return 0
 
-    def listed(key: str) -> list[str]:
-        return [item for name, text in found if name == key for item in items(text)]
-
+    listed = partial(all_items, found)
     layout = Layout("sshare", found)
     default = (_LONG if "long" in options else _BRIEF).format("Partition," * ("partition" in options))
     try:

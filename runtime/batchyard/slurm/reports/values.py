@@ -7,6 +7,7 @@ from functools import lru_cache
 from batchyard.model import hostlist, indexes
 from batchyard.model.indexes import Indexes
 from batchyard.model.resources import Totals
+from batchyard.model.units import duration as duration
 
 NULL = "(null)"
 UNITS = ("", "K", "M", "G", "T", "P")
@@ -31,15 +32,6 @@ def size(amount: float, unit: int, target: int | None = None) -> str:
 
 
 @lru_cache(maxsize=1024)
-def duration(seconds: int) -> str:
-    """[D-]HH:MM:SS"""
-    if seconds < 0:
-        return "INVALID"
-    days, rest = divmod(seconds, 86400)
-    clock = f"{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"
-    return f"{days}-{clock}" if days else clock
-
-
 @lru_cache(maxsize=1024)
 def brief_duration(seconds: int) -> str:
     """[[D-]H:]M:SS"""
