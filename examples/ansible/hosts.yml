@@ -16,6 +16,9 @@ all:
     batchyard_login:
       hosts:
         login:
+    batchyard_profiles: # where users read merged profiles; the merger holds an admin certificate
+      hosts:
+        login:
     batchyard_nodes:
       hosts:
         cpu[01:16]:

@@ -70,7 +70,7 @@ OPTIONS = OptionTable(
         ),
         Option("completion", "c", help="there is no completion log", support="refused"),
         Option("file", "f", "FILE", "there is no completion log", support="refused"),
-        Option("flags", "F", "FLAGS", "one scheduler starts every job", support="refused"),
+        Option("flags", "F", "FLAGS", "which pass started a job is not recorded", support="refused"),
     ],
 )
 
