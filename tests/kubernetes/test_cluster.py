@@ -88,10 +88,18 @@ def test_a_profile_is_merged_into_the_shared_home(lab):
     assert merged.stat().st_uid == 1001
 
 
+def test_a_job_is_reported_as_usage(lab):
+    as_alice(lab, "srun sleep 2")
+    assert "alice" in as_alice(lab, "sreport -t seconds user top start=now-1hour end=tomorrow")
+
+
 def test_every_daemon_serves_metrics_and_is_ready(lab):
     def is_ready(pod, port):
         with suppress(Refused):
             return lab.namespace.get("pods", f"{pod}:{port}/proxy/readyz")
+
+    def has_rolled_up(pod, port):
+        return lab.namespace.metrics(pod, port)["batchyard_rollup_last_success_seconds"]
 
     asked = set()
     for service in lab.namespace.list("services"):
@@ -102,6 +110,8 @@ def test_every_daemon_serves_metrics_and_is_ready(lab):
                 until(partial(is_ready, pod, port["port"]))
                 assert any(name.startswith("batchyard_") for name in lab.namespace.metrics(pod, port["port"]))
                 asked.add(port["name"])
+            if port["name"] == "rollup":
+                until(partial(has_rolled_up, pod, port["port"]))
     assert asked == {"dispatcher", "gateway", "containers", "rollup", "profiles"}
     ready = f'batchyard_operator_cluster_ready{{cluster="{lab.namespace.name}/lab"}}'
     assert lab.namespace.rig.operator_metrics()[ready] == 1
