@@ -13,23 +13,39 @@ from tests.dispatcher.world import OTHER, ROOT, manifest, named
 TOTALS = {"ansys": 3, "matlab@db": 1}
 
 
-def test_a_job_waits_for_them_and_keeps_no_other_waiting(make_world):
+def test_a_job_waits_for_them_and_keeps_no_node(make_world):
     world = make_world(licenses=TOTALS)
     first, second = world.submit(licenses="ansys:2"), world.submit(OTHER, licenses="matlab@db,ansys:2")
-    plain, third = world.submit(), world.submit(licenses="ansys")
-    assert [world.shown(id) for id in (first, second, plain, third)] == [
-        "RUNNING",
-        "Licenses",
-        "RUNNING",
-        "RUNNING",
-    ]
+    assert [world.shown(id) for id in (first, second, world.submit())] == ["RUNNING", "Licenses", "RUNNING"]
     said = world.ask(requests.Explain(JobRef(second))).sentence
-    assert "it needs 2 of licence ansys, and 0 of 3 are free" in said
+    assert "it needs 2 of licence ansys, and 1 of 3 are free" in said
     world.restart()
     world.link_all()
     assert world.shown(second) == "Licenses"
     world.finish(first)
     assert world.shown(second) == "RUNNING"
+
+
+def test_small_jobs_do_not_starve_one_that_needs_many(make_world):
+    world = make_world(licenses=TOTALS)
+    first, large = world.submit(licenses="ansys"), world.submit(licenses="ansys:3")
+    small, unrelated = world.submit(OTHER, licenses="ansys"), world.submit(licenses="matlab@db")
+    world.wait(20)
+    assert [world.shown(id) for id in (large, small, unrelated)] == ["Licenses", "Licenses", "RUNNING"]
+    assert "kept for a job ahead of it" in world.ask(requests.Explain(JobRef(small))).sentence
+    world.finish(first)
+    assert [world.shown(id) for id in (large, small)] == ["RUNNING", "Licenses"]
+    world.finish(large)
+    assert world.shown(small) == "RUNNING"
+
+
+@pytest.mark.parametrize("kind", [requests.Cancel, requests.Hold])
+def test_a_job_that_stops_waiting_keeps_none(make_world, kind):
+    world = make_world(licenses=TOTALS)
+    _, large, small = (world.submit(licenses=text) for text in ("ansys", "ansys:3", "ansys"))
+    world.ask(kind(named(large)))
+    world.wait(6)
+    assert world.shown(small) == "RUNNING"
 
 
 def test_the_totals_and_a_waiting_job_can_be_changed(make_world):

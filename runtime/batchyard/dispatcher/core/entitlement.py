@@ -88,16 +88,22 @@ def _default_minutes(state: State, bucket: Bucket, spec: JobSpec, least: Totals)
     return min(longest, default=0)
 
 
+def _buckets(state: State, user: str, spec: JobSpec) -> list[Bucket]:
+    return [state.ledger.bucket(user, spec, name) for name in spec.partitions or (spec.partition,)]
+
+
 def check_submitted(state: State, user: str, specs: Iterable[JobSpec], moved: Job | None = None) -> None:
     """For new jobs or, with `moved`, for that one's new spec."""
     added: Counter[Scope] = Counter()
-    already = state.ledger.bucket(user, moved.spec, moved.spec.partition).scopes if moved else ()
+    already = (
+        {scope for bucket in _buckets(state, user, moved.spec) for scope in bucket.scopes} if moved else ()
+    )
     for spec in specs:
-        bucket = state.ledger.bucket(user, spec, spec.partition)
-        if bucket.scopes:
+        buckets = _buckets(state, user, spec)
+        if scopes := {scope for bucket in buckets for scope in bucket.scopes}:
             tasks = moved.task_count if moved else indexes.count(spec.array.indexes) if spec.array else 1
-            added.update({scope: tasks for scope in bucket.scopes if scope not in already})
-        for rule in bucket.rules:
+            added.update({scope: tasks for scope in scopes if scope not in already})
+        for rule in (rule for bucket in buckets for rule in bucket.rules) if scopes else ():
             if rule.kind is Kind.SUBMITTED and added[rule.scope] > max(0, room := state.ledger.room(rule)):
                 clause = wording.crowded(rule, rule.most - room, added[rule.scope])
                 raise _violation(rule, clause, passing=added[rule.scope] <= rule.most)

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from batchyard.dispatcher.core import forecasts, limits, selection
+from batchyard.dispatcher.core import forecasts, limits, scheduling, selection
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
 from batchyard.model import hostlist
@@ -78,7 +78,9 @@ def _outlook(state: State, job: Job) -> str:
 
 
 def _cause(state: State, job: Job, label: JobRef) -> str:
-    spec, partition = job.spec, state.partitions.get(job.spec.partition)
+    spec, partitions = job.spec, state.partitions_of(job)
+    to_blame = [each for each in partitions if scheduling.obstacle(state, job, each) is job.reason]
+    partition = next((limits.as_seen(state, job, each) for each in to_blame or partitions), None)
     release = f"`scontrol release {label}`"
     match job.reason:
         case Reason.HELD_USER:
@@ -106,7 +108,7 @@ def _cause(state: State, job: Job, label: JobRef) -> str:
         case _ if partition is None:
             return f"partition {spec.partition} no longer exists"
         case Reason.PARTITION_DOWN | Reason.PARTITION_INACTIVE:
-            return f"partition {spec.partition} starts no jobs while it is {partition.state}"
+            return f"partition {partition.name} starts no jobs while it is {partition.state}"
         case Reason.PARTITION_TIME_LIMIT:
             asked = _span(60 * spec.shortest) if spec.shortest else "unlimited time"
             most = _span(60 * partition.max_minutes)

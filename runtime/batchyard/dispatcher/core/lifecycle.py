@@ -236,12 +236,12 @@ def _finish(state: State, job: Job) -> None:
     state.ended_counts[job.state.lower()] += job.task_count
     if not state.families[job.family].active:
         state.finished[job.family] = state.uptime
-    _unthrottle(state, job)
+    unthrottle(state, job)
     mail.ended(state, job)
     dependencies.notify(state, job)
 
 
-def _unthrottle(state: State, job: Job) -> None:
+def unthrottle(state: State, job: Job) -> None:
     """Offers the place that a task had, or was about to get, to the next."""
     throttled = state.families[job.family].throttled
     if throttled:
@@ -270,7 +270,7 @@ def requeue(state: State, job: Job) -> None:
     job.cancelled_by, job.switch_data = None, b""
     state.transition(job, JobState.PENDING)
     state.to_review[job.id] = None
-    _unthrottle(state, job)
+    unthrottle(state, job)
 
 
 def resize(state: State, job: Job, keep: list[str]) -> None:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from batchyard.dispatcher.core import lifecycle, partition_access
 from batchyard.dispatcher.core.ledger import wording
 from batchyard.dispatcher.core.ledger.book import Bucket
+from batchyard.dispatcher.core.ledger.lines import Place
 from batchyard.dispatcher.core.ledger.rules import SHARED, Kind, Rule
 from batchyard.dispatcher.core.ledger.tally import Holding
 from batchyard.dispatcher.core.partition_access import Finding
@@ -19,6 +20,10 @@ _MAX_BUCKETS = 10_000
 
 def _bucket(state: State, job: Job, partition: str) -> Bucket:
     return state.ledger.bucket(job.owner.user, job.spec, partition)
+
+
+def _place(job: Job) -> Place:
+    return -job.priority, job.family, job.id
 
 
 def as_seen(state: State, job: Job, partition: Partition) -> Partition:
@@ -87,7 +92,7 @@ def _shut(
                 need = sum(node not in used for node in nodes) if shares else max(0, need - len(used))
             elif rule.kind is Kind.BUDGET and not bucket.terms.enforcement.safe:
                 need /= 60 * holding.minutes
-            if need and need > ledger.room(rule):
+            if need and need > ledger.room(rule) - ledger.lines.owed(rule, _place(job)):
                 return rule, need
     finally:
         ledger.count_promise(job, 1)
@@ -124,27 +129,36 @@ def gate(state: State, job: Job, partition: Partition, shares: tuple[Share, ...]
             state.ledger.lines.passed(job.id, state.ledger.line_key(job, partition.name))
         return None
     state.ledger.note(job)
-    place = (-job.priority, job.family, job.id)
-    state.ledger.lines.join(place, state.ledger.line_key(job, partition.name), *shut)
+    state.ledger.lines.join(_place(job), state.ledger.line_key(job, partition.name), *shut)
     return shut[0].reason
 
 
 def explain(state: State, job: Job) -> str:
     """Empty unless a limit, or a partition's access, is in the job's way."""
-    name = job.spec.partition
+    findings = [_hindrance(state, job, partition.name) for partition in state.partitions_of(job)]
+    found = [each for each in findings if each]
+    if given := [clause for reason, clause in found if reason is job.reason]:
+        return given[0]
+    return found[0][1] if found and all(findings) else ""
+
+
+def _hindrance(state: State, job: Job, name: str) -> Finding | None:
     if finding := _finding(state, job, name):
-        return finding[1]
+        return finding
     bucket = _bucket(state, job, name)
     shut = _shut(state, job, bucket, None) if bucket.rules else None
     if shut is None:
-        lines = state.ledger.lines.of_job.get(job.id, ())
+        key = state.ledger.line_key(job, name)
+        lines = (line for line in state.ledger.lines.of_job.get(job.id, ()) if line.key == key)
         shut = next(((line.rule, line.need) for line in lines if job.id in line.places), None)
     if shut is None:
-        return ""
-    rule, need = shut
+        return None
+    (rule, need), room = shut, state.ledger.room(shut[0])
     if rule.kind not in SHARED or not need:
-        return wording.offered_too_much(rule)
-    return wording.crowded(rule, rule.most - state.ledger.room(rule), need)
+        return rule.reason, wording.offered_too_much(rule)
+    if need <= room and state.ledger.lines.owed(rule, _place(job)):
+        return rule.reason, wording.owed(rule)
+    return rule.reason, wording.crowded(rule, rule.most - room, need)
 
 
 def tick(state: State) -> None:

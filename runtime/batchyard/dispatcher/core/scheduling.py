@@ -130,6 +130,7 @@ def _review(state: State, job: Job) -> None:
     job.reason = job.hold or unmet or _not_yet(state, job) or _offer(state, job, ranked)
     if job.reason is not Reason.PRIORITY:
         job.expected_start, job.expected_nodes = 0, ""
+        starting.pass_on(state, job)
     if before != (job.reason, job.eligible):
         state.save(job)
 
@@ -142,16 +143,20 @@ def _not_yet(state: State, job: Job) -> Reason | None:
 
 
 def _offer(state: State, job: Job, ranked: list[tuple[int, Partition]]) -> Reason:
-    """To the scheduler, in each partition that would take it."""
-    obstacles = []
+    """To the scheduler, in each partition that would take it. A passing reason goes before a lasting one."""
+    obstacles: list[Reason] = []
+    passing = None
     for points, partition in ranked:
-        if reason := obstacle(state, job, partition) or starting.gate(state, job, partition, None):
+        if reason := obstacle(state, job, partition):
             obstacles.append(reason)
+        elif reason := starting.gate(state, job, partition, None):
+            obstacles.append(reason)
+            passing = passing or reason
         else:
             state.scheduler.add(candidate(state, job, partition, points))
     if len(obstacles) < len(ranked):
         return Reason.PRIORITY
-    return obstacles[0] if obstacles else Reason.PARTITION_CONFIG
+    return passing or (obstacles[0] if obstacles else Reason.PARTITION_CONFIG)
 
 
 def obstacle(state: State, job: Job, partition: Partition) -> Reason | None:

@@ -22,8 +22,17 @@ def admits(state: State, candidate: Candidate, shares: tuple[Share, ...] | None 
     job = state.queue[candidate.job]
     if reason := gate(state, job, state.partitions[candidate.partition], shares):
         state.scheduler.remove(job.id, candidate.partition)
-        show(state, job, reason)
+        state.may_schedule |= job.reason is Reason.RESOURCES  # it has kept others waiting
+        if not state.scheduler.queues(job.id):
+            show(state, job, reason)
+            pass_on(state, job)
     return not reason
+
+
+def pass_on(state: State, job: Job) -> None:
+    """It cannot start, so a place that its array's throttle has left goes to another task."""
+    if job.throttle and state.families[job.family].running < job.throttle:
+        lifecycle.unthrottle(state, job)
 
 
 def clears(state: State, candidate: Candidate, shares: tuple[Share, ...]) -> bool:

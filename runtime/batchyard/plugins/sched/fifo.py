@@ -64,15 +64,21 @@ class Fifo:
         return candidate.order
 
     def add(self, candidate: Candidate) -> None:
-        self.remove(candidate.job, candidate.partition)
+        self._waitlist.remove(candidate.job, candidate.partition)
         name = candidate.partition, candidate.reservation
         lane = self._lanes.get(name) or self._lanes.setdefault(name, Lane(*name))
         self._waitlist.add(candidate, self.key(candidate), lane)
 
     def remove(self, job: int, partition: str | None = None) -> None:
         self._waitlist.remove(job, partition)
-        self._first_in_line.discard(job)
-        self._reasons.pop(job, None)
+        if partition and self.queues(job):
+            self._note_if_set_aside(job)
+        else:
+            self._first_in_line.discard(job)
+            self._reasons.pop(job, None)
+
+    def queues(self, job: int) -> bool:
+        return bool(self._waitlist.entries(job))
 
     def reasons(self) -> Mapping[int, Reason]:
         changed, self._reasons = self._reasons, {}
@@ -202,10 +208,15 @@ class Fifo:
         name, asked = (candidate.partition, candidate.reservation), candidate.resources
         deferred = bool(pool.windows and self._claim(pool, pool.nodes_of(*name) & pool.usable, candidate))
         self._waitlist.move(each, Lane(*name, True) if deferred else Lane(*name, False, asked))
-        self._first_in_line.discard(candidate.job)
-        if all(entry.lane not in self._lanes.values() for entry in self._waitlist.entries(candidate.job)):
-            named = deferred or asked.required_nodes
-            self._reasons[candidate.job] = Reason.NODES_UNAVAILABLE if named else Reason.RESOURCES
+        self._note_if_set_aside(candidate.job)
+
+    def _note_if_set_aside(self, job: int) -> None:
+        """In all of its partitions."""
+        lanes = [entry.lane for entry in self._waitlist.entries(job) if isinstance(entry.lane, Lane)]
+        if all(lane.deferred or lane.stalled for lane in lanes):
+            named = any(not lane.stalled or lane.stalled.required_nodes for lane in lanes)
+            self._first_in_line.discard(job)
+            self._reasons[job] = Reason.NODES_UNAVAILABLE if named else Reason.RESOURCES
 
     def _catch_up(self, pool: Pool) -> None:
         """Gives the jobs that were set aside another chance, once what kept them has changed."""

@@ -65,6 +65,9 @@ class Scheduler(Protocol):
     def has(self, candidate: Candidate) -> bool:
         """Whether this very one has been added, and not removed or replaced since."""
 
+    def queues(self, job: int) -> bool:
+        """Whether it has a candidate for the job in any partition."""
+
     def waiting(self, pool: Pool, partition: str | None = None) -> Iterator[Candidate]:
         """In the order in which they would go. Candidates may come and go meanwhile."""
 

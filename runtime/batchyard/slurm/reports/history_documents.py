@@ -53,7 +53,7 @@ def job(job: Job, steps: Sequence[Step], view: View) -> Document:
         "kill_request_user": _user(job.cancelled_by, job),
         "mcs": {"label": ""},
         "nodes": history_fields.nodes(entry, view),
-        "partition": spec.partition,
+        "partition": job.shown_partition,
         "priority": job.priority,
         "qos": job_facts.qos(job),
         "required": {"CPUs": job.requested.cpus, "memory": job_facts.min_memory(job)},

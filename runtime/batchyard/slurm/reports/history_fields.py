@@ -117,7 +117,7 @@ _FIELDS = {
     "NCPUS": Measure(10, lambda e, v: totals(e).cpus),
     "NNodes": Measure(8, lambda e, v: totals(e).nodes),
     "NodeList": Measure(15, nodes),
-    "Partition": Measure(10, _of_job(lambda j, v: j.spec.partition)),
+    "Partition": Measure(10, _of_job(lambda j, v: j.shown_partition)),
     "Priority": Measure(10, _of_job(lambda j, v: j.priority)),
     "QOS": Measure(10, _of_job(lambda j, v: facts.qos(j))),
     "QOSRAW": Measure(6, _of_job(lambda j, v: j.qos_id)),

@@ -34,6 +34,9 @@ Key = tuple[str, str, str, str]
 """A user, and an account, QOS and partition as a job names them."""
 
 
+_Spread = tuple[Key, tuple[str, ...]]
+
+
 class Terms(NamedTuple):
     """All the settings that bear on the jobs of one key."""
 
@@ -117,6 +120,8 @@ class Ledger:
         self._read(spec)
         self._entries: dict[int, _Entry] = {}
         self._promises: dict[int, Bucket] = {}
+        self._spread: Counter[_Spread] = Counter()
+        """How many pending tasks have named several partitions."""
         self._unsaved: set[Scope] = set()
         self.buckets: dict[Key, Bucket] = {}
         self.tallies: dict[Scope, Tally] = {}
@@ -140,7 +145,9 @@ class Ledger:
         return NO_DECAY if qos and "NoDecay" in qos.flags else self._decay
 
     def bucket(self, user: str, spec: JobSpec, partition: str) -> Bucket:
-        key = (user, spec.account, spec.qos, partition)
+        return self._bucket((user, spec.account, spec.qos, partition))
+
+    def _bucket(self, key: Key) -> Bucket:
         bucket = self.buckets.get(key)
         if bucket is None:
             bucket = self.buckets[key] = Bucket(key)
@@ -239,7 +246,7 @@ class Ledger:
         bucket = entry.bucket
         del self._entries[job.id]
         bucket.jobs.remove(job.id)
-        self._submit(bucket, -entry.count)
+        self._submit(entry, -1)
         if holding := bucket.holdings.pop(job.id, None):
             self._count(bucket, holding, -1)
         return holding
@@ -252,7 +259,7 @@ class Ledger:
         )
         bucket.jobs.add(job.id)
         job.qos_id = bucket.qos.id
-        self._submit(bucket, job.task_count)
+        self._submit(self._entries[job.id], 1)
         weighted = spec.partition in self._weights
         if job.state is JobState.PENDING:
             job.billing = None
@@ -266,9 +273,23 @@ class Ledger:
         held.flowing = job.state is JobState.RUNNING
         self._count(bucket, held, 1, restored=restored)
 
-    def _submit(self, bucket: Bucket, number: int) -> None:
+    def _submit(self, entry: _Entry, sign: int) -> None:
+        bucket, number = entry.bucket, sign * entry.count
         bucket.submitted += number
         for scope in bucket.scopes:
+            self.tallies[scope].submitted += number
+        if entry.spec.partitions and entry.state is JobState.PENDING:
+            spread = bucket.key, entry.spec.partitions
+            self._submit_elsewhere(spread, number)
+            self._spread[spread] += number
+            if not self._spread[spread]:
+                del self._spread[spread]
+
+    def _submit_elsewhere(self, spread: _Spread, number: int) -> None:
+        """A pending job counts once under the QOS of each of its partitions."""
+        key, partitions = spread
+        scopes = {scope for name in partitions for scope in self._bucket((*key[:3], name)).scopes}
+        for scope in scopes.difference(self._bucket(key).scopes):
             self.tallies[scope].submitted += number
 
     def promise(self, job: Job, partition: str, shares: tuple[Share, ...]) -> None:
@@ -302,11 +323,15 @@ class Ledger:
                 meter.decay = decay
                 self._unsaved.add(scope)
         changed = set()
+        for spread, number in self._spread.items():
+            self._submit_elsewhere(spread, -number)
         for key, bucket in self.buckets.items():
             if (terms := self._terms(key)) != bucket.terms:
                 self._count_all(bucket, -1)
                 self._attach(bucket, terms)
                 changed.add(key[:3])
+        for spread, number in self._spread.items():
+            self._submit_elsewhere(spread, number)
         self.sum_accounts()
         self.next_sweep = 0.0
         # A job that names several partitions is only in the first one's bucket.

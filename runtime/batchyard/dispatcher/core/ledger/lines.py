@@ -3,13 +3,15 @@
 Jobs that are alike in all that decides whether they can start stand in one line. When room appears, only as
 many as it holds are called from the head of each line. Whenever one of those starts or goes, the next is
 called, and while one waits for nodes the rest could not start either.
+
+Licences belong to everybody, so the first job that waits for one keeps what it needs from those behind it.
 """
 
 import heapq
 from collections.abc import Callable, Hashable, Iterable
 from itertools import count
 
-from batchyard.dispatcher.core.ledger.rules import Rule, Scope
+from batchyard.dispatcher.core.ledger.rules import EVERYBODY, Rule, Scope
 
 _CALLS_AT_AN_END = 64
 _CALLS_IN_A_TICK = 500
@@ -38,6 +40,11 @@ class Line:
 _Ticket = tuple[Place, int, Line]
 
 
+def _stands(ticket: _Ticket, rule: Rule) -> bool:
+    place, _, line = ticket
+    return line.rule == rule and line.places.get(place[2]) == place
+
+
 class _Door:
     """The lines under one rule: those still to be offered its present room, best first, and the others."""
 
@@ -58,6 +65,8 @@ class Lines:
         self._lines: dict[Hashable, Line] = {}
         self._doors: dict[Scope, dict[Rule, _Door]] = {}
         self._unfinished: dict[Rule, _Door] = {}
+        self._suitors: dict[Rule, list[_Ticket]] = {}
+        """A heap for each licence, of the jobs that stand or once stood in its lines."""
         self._serials = count()
         self.of_job: dict[int, list[Line]] = {}
         """Where each job stands or was called from: one line for each of its partitions."""
@@ -67,6 +76,8 @@ class Lines:
         if line not in (own := self.of_job.setdefault(id, [])):
             own.append(line)
         line.called.discard(id)
+        if rule.scope == EVERYBODY:
+            self._add_suitor(rule, place, line)
         if line.places.get(id) != place:
             line.places[id] = place
             heapq.heappush(line.heap, place)
@@ -76,6 +87,20 @@ class Lines:
             line.rule = rule
             self._enlist(line)
         line.need = need
+
+    def _add_suitor(self, rule: Rule, place: Place, line: Line) -> None:
+        suitors = self._suitors.setdefault(rule, [])
+        if len(suitors) > 4 * len(self.of_job) + 16:
+            standing = {(each[0], each[2]): each for each in suitors if _stands(each, rule)}
+            suitors[:] = sorted(standing.values())
+        heapq.heappush(suitors, (place, next(self._serials), line))
+
+    def owed(self, rule: Rule, place: Place) -> float:
+        """What a job in that place must leave for one ahead of it."""
+        suitors = self._suitors.get(rule) if rule.scope == EVERYBODY else None
+        while suitors and not _stands(suitors[0], rule):
+            heapq.heappop(suitors)
+        return suitors[0][2].need if suitors and suitors[0][0][:2] < place[:2] else 0
 
     def passed(self, id: int, key: Hashable) -> None:
         """It has found room without being called."""
@@ -138,7 +163,7 @@ class Lines:
         return calls
 
     def _serve(self, line: Line, most: int, *, again: bool = False) -> int:
-        room = self._room(line.rule)
+        room = self._room(line.rule) - (self.owed(line.rule, line.head()) if line.places else 0)
         fitting = int(room // line.need) if line.need else room >= 0
         number = max(0, min(fitting - (0 if again else len(line.called)), most, len(line.places)))
         for _ in range(number):

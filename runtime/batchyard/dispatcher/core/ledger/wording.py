@@ -38,6 +38,10 @@ def _short_of_licenses(rule: Rule, in_use: float, need: float) -> str:
     )
 
 
+def owed(rule: Rule) -> str:
+    return f"what is free of licence {rule.tres.removeprefix(licenses.TRES)} is kept for a job ahead of it"
+
+
 def alone(rule: Rule, holding: Holding, factor: float) -> str:
     if rule.scope == EVERYBODY:
         return _short_of_licenses(rule, 0, rule.need(holding, factor))
