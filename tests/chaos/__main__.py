@@ -90,7 +90,7 @@ def _run(site, options):
     print(
         f"{len(jobs)} jobs; attempts:", dict(Counter(row["State"] for rows in jobs.values() for row in rows))
     )
-    print("refusals:", dict(Counter(text[:150] for text in users.refusals)))
+    print(f"{len(users.refusals)} submissions were refused, and tried again")
     problems += [*checks.each_job_ends_once(site, users, jobs), *checks.no_attempt_runs_twice(site)]
     problems += [*checks.usage_adds_up(site, jobs), *checks.every_port_is_free(site)]
     problems += _settle(lambda: checks.nothing_is_left(site), 30)
