@@ -231,6 +231,10 @@ class Site:
         self.world.tick(5)
         self.come_to_rest()
         state = self.world.state
+        started, state.may_schedule = state.cycles.started, True
+        self.world.commit()
+        assert state.cycles.started == started, "a job could have started sooner"
+        self.come_to_rest()
         waiting = [each.job for each in state.scheduler.waiting(state.pool)]
         for job in [job for job in state.queue.values() if job.state is JobState.PENDING]:
             assert self.reason_is_true(job, waiting), (job.id, job.reason)
@@ -247,8 +251,12 @@ class Site:
             return queued and job.reason in OFFERED and (behind or job.reason is not Reason.PRIORITY)
         if job.reason in LIMIT_REASONS or job.reason is Reason.LICENSES:
             # Also true of one that its nodes would take over a limit, or that is behind its like.
-            return job.id in state.ledger.lines.of_job or any(
-                limits.obstacle(state, job, each) is job.reason for each in partitions
+            lines = state.ledger.lines.of_job.get(job.id, ())
+            asked = job.spec.resources
+            unsure = asked.exclusive or asked.max_nodes or asked.gpus or job.spec.qos == "high"
+            return any(line.called or unsure for line in lines) or any(
+                limits.obstacle(state, job, each) or limits.would_refuse(state, job, each, None)
+                for each in partitions
             )
         family = state.families[job.family]
         spoken_for = any(
@@ -283,7 +291,8 @@ class Site:
     def run(self, actions):
         weights = {
             self.submit: 14, self.enquire: 5, self.interfere: 6, self.administer: 3, self.reconfigure: 1,
-            self.restart: 0.5, self.idle: 25, self.tick: 6, self.finish: 6, self.exchange: 18, self.inspect: 1,
+            self.restart: 0.5, self.idle: 25, self.tick: 6, self.finish: 6, self.exchange: 18,
+            self.inspect: 1,
         }  # fmt: skip
         for action in self.dice.choices(list(weights), list(weights.values()), k=actions):
             action()

@@ -53,6 +53,7 @@ def single_out(state: State, job: Job) -> Job:
     task = state.split(job, indexes.single(job.array_tasks[0][0])) if job.array_tasks else job
     state.scheduler.remove(task.id)
     state.to_review.pop(task.id, None)
+    state.may_schedule |= bool(job.spec.partitions)  # it may have kept others waiting in another one
     return task
 
 

@@ -90,6 +90,7 @@ class _Slice:
         if starting.clears(state, candidate, room[0]):
             handover.suspend_all(state, (each.job for each in room[1]), "turn")
             starting.start(state, candidate, room[0])
+            state.may_schedule = True  # it has kept others waiting
             self._served.add(next(reversed(state.occupants[room[0][0].node])))
         return True
 
