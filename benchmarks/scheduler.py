@@ -20,6 +20,7 @@ from tests.fleet import Fleet, fleet
 
 _SCRIPT = Script(b"#!/bin/sh\n")
 _NODES, _JOBS = 5000, 100_000
+_MOST = {"choice": 5, "longest_pass": 1, "slow_answer": 50}
 _LISTINGS = ("squeue", "sinfo", "sinfo -N")
 _ASKING = r"""
 while :; do began=${EPOCHREALTIME/.}; "$@" >/dev/null; echo $((${EPOCHREALTIME/.} - began)); sleep 0.05; done
@@ -136,8 +137,10 @@ def rows(scale: float) -> list[Row]:
     ]
     found = []
     for part, network in ("flat", ""), ("tree", ", 40 nodes to a switch"):
-        found.append(Row(f"{part} memory", f"The dispatcher with {size}{network}", "MB"))
-        found += [Row(f"{part} {key}", f"  {title}", unit) for key, title, unit in figures]
+        found.append(Row(f"{part} memory", f"The dispatcher with {size}{network}", "MB", most=1000))
+        found += [
+            Row(f"{part} {key}", f"  {title}", unit, most=_MOST.get(key)) for key, title, unit in figures
+        ]
     return found
 
 

@@ -99,7 +99,7 @@ class _Pass:
         if shape in self._too_large or not might_fit(pool, *shape):
             self._too_large.add(shape)
             return False
-        return not self._plan or self._plan.prospect(candidate, now) is not None
+        return not self._plan or self._plan.prospect(candidate, now, pool.with_free_cpu) is not None
 
     def _book_overtaken(self, overtaker: Candidate) -> Iterator[None]:
         from batchyard.plugins.sched.plan import survey  # NumPy is slow to load, and many clusters never plan
@@ -145,10 +145,10 @@ class _Pass:
     def _start(self, candidate: Candidate) -> Start | None:
         pool, now = self._pool, self._outlook.now()
         self._catch_up()
-        prospect = self._plan and self._plan.prospect(candidate, now)
+        prospect = self._plan and self._plan.prospect(candidate, now, pool.with_free_cpu)
         if not prospect:
             return None
-        nodes = prospect.nodes & pool.open_to(candidate, now) & pool.with_free_cpu
+        nodes = prospect.nodes & pool.open_to(candidate, now)
         shares = place(pool, nodes, candidate.resources, each=prospect.now)
         return Start(candidate, shares) if shares else None
 

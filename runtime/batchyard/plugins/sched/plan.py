@@ -131,21 +131,26 @@ class Plan:
             self.hold(candidate, booking.shares, booking.start)
         return booking
 
-    def prospect(self, candidate: Candidate, now: float) -> Prospect | None:
+    def prospect(self, candidate: Candidate, now: float, among: int = -1) -> Prospect | None:
         """Where it might run from now on, beside all that is booked; None if that is surely too little."""
         demand, begin = self._demand(candidate), max(0, int(now) - self._origin)
         end = begin + _seconds(candidate) if candidate.time_limit else FOREVER
-        here = self._timeline.openings(self._enough(demand))
-        here = here.where((here.begins <= begin) & (here.ends >= end) & demand.allowed[here.nodes])
-        if len(here.nodes) < demand.fewest:
+        if (open_now := demand.nodes & among).bit_count() < demand.fewest:
             return None
-        free = self._timeline.least(here.nodes, begin, end)
-        if demand.units and _rooms(free, demand).sum() < demand.units:
+        nodes = flags_of(open_now, len(demand.allowed)).nonzero()[0]
+        free = self._timeline.least(nodes, begin, end)
+        enough = _enough(free, demand)
+        nodes, free = nodes[enough], free[:, enough]
+        if len(nodes) < demand.fewest or (demand.units and _rooms(free, demand).sum() < demand.units):
             return None
-        # Booked nodes are filled first, which leaves the others to longer jobs.
-        roomiest = -free[CPU] if demand.units else here.nodes
-        order = np.lexsort((roomiest, here.ends, self._columns.weights[here.nodes]))
-        return Prospect(self._pool, here.nodes[order], free[:, order])
+        if len(nodes) > 1:
+            # Booked nodes are filled first, which leaves the others to longer jobs.
+            here = self._timeline.openings(_enough(self._timeline.free, demand))
+            here = here.where((here.begins <= begin) & (here.ends >= end))
+            ends = here.ends[here.nodes.searchsorted(nodes)]
+            order = np.lexsort((-free[CPU] if demand.units else nodes, ends, self._columns.weights[nodes]))
+            nodes, free = nodes[order], free[:, order]
+        return Prospect(self._pool, nodes, free)
 
     def _demand(self, candidate: Candidate) -> _Demand:
         pool, asked = self._pool, candidate.resources
@@ -159,16 +164,9 @@ class Plan:
             demands[nodes, asked] = _work_out(self._columns, nodes, asked)
         return demands[nodes, asked]
 
-    def _enough(self, demand: _Demand) -> Flags:
-        free, (first, *others) = self._timeline.free, demand.on_each
-        enough: Flags = free[first[0]] >= first[1]
-        for column, amount in others:
-            enough &= free[column] >= amount
-        return enough
-
     def _times(self, demand: _Demand, not_before: int, length: int) -> tuple[Openings, Numbers]:
         """The openings that are long enough, and the times at which enough of them lie open."""
-        enough, levels = self._enough(demand), None
+        enough, levels = _enough(self._timeline.free, demand), None
         if demand.units:
             rooms = _rooms(self._timeline.free, demand) * enough
             levels = np.bincount(rooms)[1:].nonzero()[0] + 1
@@ -217,6 +215,14 @@ def _sum_up_to(moments: Numbers, worth: Numbers, times: Numbers) -> Numbers:
     order = moments.argsort()
     totals: Numbers = np.concatenate(((0,), worth[order].cumsum()))
     return totals[moments[order].searchsorted(times)]
+
+
+def _enough(free: Numbers, demand: _Demand) -> Flags:
+    first, *others = demand.on_each
+    enough: Flags = free[first[0]] >= first[1]
+    for column, amount in others:
+        enough &= free[column] >= amount
+    return enough
 
 
 def _rooms(free: Numbers, demand: _Demand) -> Numbers:

@@ -54,13 +54,13 @@ class Timeline:
 
     def openings(self, enough: Flags) -> Openings:
         """`enough` has one flag for each row, or several lines of them."""
-        flags = enough.ravel()
+        flags, count = enough.ravel(), len(self._keys)
         turns = flags.copy()
         turns[1:] ^= flags[:-1]
-        levels, rows = np.divmod(turns.nonzero()[0], len(self._keys))
-        keys = self._keys[rows]
-        times = keys & FOREVER
-        return Openings(keys[::2] >> _BITS, times[::2], times[1::2], levels[::2])
+        (rows,) = turns.nonzero()
+        levels = rows[::2] // count
+        begins, ends = (self._keys[half - levels * count] for half in (rows[::2], rows[1::2]))
+        return Openings(begins >> _BITS, begins & FOREVER, ends & FOREVER, levels)
 
     def changes(self, among: Flags, after: int) -> list[int]:
         """The later times at which anything changes on those nodes."""
