@@ -49,14 +49,27 @@ def test_a_limit_in_one_partition_is_not_the_reason_while_a_job_waits_in_another
 
 
 def test_the_reason_is_the_one_that_will_pass(make_world):
-    world = make_world(
-        partitions=partitions(short={"maxTime": 5}, long={"qos": "one"}, off={"state": "DOWN"})
-    )
+    world = make_world(partitions=partitions(short={"maxTime": 5}, long={"qos": "one"}))
     add_qos(world, "one", max_jobs=1)
     world.submit(partition="long")
     job = world.submit(partition="short,long", time_limit=60)
     assert world.shown(job) == "QOSMaxJobsPerUserLimit"
     assert "already runs 1 job" in why(world, job)
+
+
+@pytest.mark.parametrize(
+    ("asked", "minutes"),
+    [
+        ({}, 240),
+        ({"exclusive": True}, 30),
+        ({"min_nodes": 1, "max_nodes": 9}, 60),
+        ({"exclusive": True, "time_limit": 600, "time_min": 5}, 30),
+    ],
+)
+def test_a_time_that_a_limit_sets_allows_for_all_that_the_job_is_given(world, asked, minutes):
+    set_qos(world, "normal", max_tres_mins={"cpu": 240})
+    job = world.submit(**asked)
+    assert (world.shown(job), world.job(job).spec.time_limit) == ("RUNNING", minutes)
 
 
 def test_a_task_that_meets_a_limit_passes_its_arrays_place_on(make_world):

@@ -109,12 +109,13 @@ class Intake:
                     self._accept(job, outcome[0])
         # The partition that a job lacks may have been applied a moment before it.
         final = refused and applied and await self._is_current() and manifest is self._site.manifest
+        pause = _RETRY_SECONDS * (1 + len(refused) / 100)  # each refusal costs the dispatcher two requests
         for job, error in refused:
             if final and error.code not in (ErrorCode.QUEUE_FULL, ErrorCode.SUBMIT_LIMIT):
                 self._reject(job, status.camel(error.code), error.detail)
             else:
                 self._roster.update(job, status.waiting(job.status, status.camel(error.code), error.detail))
-                asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.add, job)
+                asyncio.get_running_loop().call_later(pause, self.add, job)
 
     async def _read(self, job: Tracked) -> Submission | None:
         if job.spec.signal:  # sent as the job starts, it would kill it before it had set a handler

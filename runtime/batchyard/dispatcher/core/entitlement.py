@@ -39,13 +39,12 @@ def admit(state: State, owner: Identity, spec: JobSpec, *, timed: bool) -> JobSp
         spec = _fitted(state, spec, bucket, partitions)
     if not bucket.rules:
         return spec
-    least = fit.requested(state, spec)
     if not timed:
-        spec = replace(spec, time_limit=_default_minutes(state, bucket, spec, least))
-    if spec.time_min and (most := _default_minutes(state, bucket, spec, least)):
+        spec = replace(spec, time_limit=_default_minutes(state, bucket, spec))
+    if spec.time_min and (most := _default_minutes(state, bucket, spec)):
         spec = replace(spec, time_limit=max(spec.time_min, min(most, spec.time_limit or most)))
     if any("DenyOnLimit" in qos.flags for qos in bucket.qualities):
-        holding = state.ledger.holding(spec, spec.partition, least, [])
+        holding = state.ledger.holding(spec, spec.partition, fit.requested(state, spec), [])
         if rule := limits.broken_alone(bucket, holding):
             raise _violation(rule, wording.alone(rule, holding, bucket.qos.usage_factor))
     return spec
@@ -71,9 +70,22 @@ def _fitted(state: State, spec: JobSpec, bucket: Bucket, partitions: list[Partit
     return spec
 
 
-def _default_minutes(state: State, bucket: Bucket, spec: JobSpec, least: Totals) -> int:
+def _most(state: State, spec: JobSpec) -> Totals:
+    """What it may be given, which with a range of nodes or with whole nodes is more than it needs."""
+    asked, nodes = spec.resources, state.pool.partitions.get(spec.partition, 0)
+    if asked.max_nodes:
+        widest = min(asked.max_nodes, nodes.bit_count(), asked.tasks or asked.max_nodes)
+        spec = replace(spec, resources=replace(asked, min_nodes=max(widest, asked.min_nodes or 1)))
+    totals = fit.requested(state, spec)
+    if not (asked.exclusive or state.partitions[spec.partition].exclusive):
+        return totals
+    gpus = max((node.gpus for node, alike in state.pool.catalog.kinds if alike & nodes), default=0)
+    return replace(totals, cpus=totals.nodes * state.largest[spec.partition][0], gpus=totals.nodes * gpus)
+
+
+def _default_minutes(state: State, bucket: Bucket, spec: JobSpec) -> int:
     """The partition's default, or else the longest that the limits allow."""
-    minute = state.ledger.holding(replace(spec, time_limit=1), spec.partition, least, [])
+    minute = state.ledger.holding(replace(spec, time_limit=1), spec.partition, _most(state, spec), [])
     partition, safe = state.partitions[spec.partition], bucket.terms.enforcement.safe
     lifted = "max_time" in bucket.bounds and partition.default_time is None
     longest = [
