@@ -335,7 +335,8 @@ class Site:
         )
 
 
-@pytest.mark.parametrize("seed", range(12))
+# In the last three, the job that is first in line leaves it between passes.
+@pytest.mark.parametrize("seed", [*range(12), 60, 264, 350])
 def test_limits_hold_reasons_are_true_and_every_feasible_job_runs(empty_store, tmp_path, seed):
     cluster = Site(empty_store, tmp_path, seed)
     try:
