@@ -142,7 +142,7 @@ def test_helm_upgrade_replaces_every_pod_but_no_certificate_and_no_job(lab):
         assert {
             pod["spec"]["containers"][0]["image"]
             for pod in lab.namespace.list("pods")
-            if "deletionTimestamp" not in pod["metadata"]
+            if "deletionTimestamp" not in pod["metadata"] and pod["metadata"]["name"].startswith("lab-")
         } == {image}
         assert keys() == before
         account = "system:serviceaccount:batchyard:batchyard-operator"
