@@ -14,9 +14,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.policies", description=__doc__)
     parser.add_argument("traces", type=Path, nargs="+", metavar="TRACE")
     parser.add_argument("--sched", action="append", help=f"default: {', '.join(POLICIES)}")
+    parser.add_argument("--pace", type=float, default=1, help="multiplies the times between submissions")
     options = parser.parse_args()
     for path in options.traces:
         trace, schedules, seconds = swf.read_trace(path), {}, []
+        trace.jobs = [job._replace(submitted=int(job.submitted * options.pace)) for job in trace.jobs]
         for policy in options.sched or POLICIES:
             began = time.process_time()
             schedules[policy] = replay(trace, machine.with_policy(machine.of_trace(trace), policy))

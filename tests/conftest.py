@@ -1,5 +1,6 @@
 """The cluster fixtures. harness.py says how to use them."""
 
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -8,6 +9,8 @@ from tests.harness import Cluster
 
 
 def pytest_configure(config):
+    # Under nohup every command would ignore the hangups that tests send.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     for name in ("slurm", "mariadb", "kubernetes", "molecule"):
         config.addinivalue_line("markers", f"{name}: needs root and the real thing; in `make test-system`")
 
