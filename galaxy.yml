@@ -1,7 +1,7 @@
 ---
 namespace: batchyard
 name: cluster
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 authors: [The Batchyard project]
 description: Installs and operates Batchyard, a Slurm-compatible batch system

@@ -1,4 +1,4 @@
-IMAGE ?= localhost/batchyard:0.1.0
+IMAGE ?= localhost/batchyard:0.2.0
 BUILDER ?= $(firstword $(shell command -v podman || command -v docker || echo buildah))
 KUBE_TOOLS ?= .cache/kubernetes/tools
 WITH_KUBE_TOOLS = PATH=$(abspath $(KUBE_TOOLS))/bin:$$PATH

@@ -1,5 +1,5 @@
 # values.schema.json says what each means.
-image: localhost/batchyard:0.1.0
+image: localhost/batchyard:0.2.0
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 watchNamespace: ""

@@ -2,7 +2,7 @@
 # ansible-playbook -i examples/ansible/hosts.yml batchyard.cluster.site
 all:
   vars:
-    batchyard_runtime_wheel: "{{ inventory_dir }}/../../dist/batchyard-0.1.0-py3-none-any.whl"
+    batchyard_runtime_wheel: "{{ inventory_dir }}/../../dist/batchyard-0.2.0-py3-none-any.whl"
   children:
     batchyard_database:
       hosts:
