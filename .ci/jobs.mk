@@ -36,4 +36,4 @@ $(AS_ROOT): environment
 	.ci/job $@ sh -ec '$(PACKAGES); $(TOOLS); make $@ WORKERS=$(WORKERS)'
 
 test demo: environment
-	.ci/job $@ $(AS_USER) make $@ WORKERS=$(WORKERS)
+	.ci/job $@ sh -ec '$(PACKAGES); exec "$$@"' - $(AS_USER) make $@ WORKERS=$(WORKERS)
