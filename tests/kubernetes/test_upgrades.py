@@ -123,6 +123,9 @@ def test_helm_upgrade_replaces_every_pod_but_no_certificate_and_no_job(lab):
     def keys():
         return {secret["metadata"]["name"]: secret["data"] for secret in lab.namespace.list("secrets")}
 
+    def pods():
+        return [pod for pod in lab.namespace.list("pods") if pod["metadata"]["name"] != "ldap"]
+
     before, image = keys(), f"{images.IMAGE}-next"
     rig.sh(f"ctr images tag --force $IMAGE {image}")
     # It also narrows the operator's rights to this namespace.
@@ -139,17 +142,14 @@ def test_helm_upgrade_replaces_every_pod_but_no_certificate_and_no_job(lab):
         job.finish()
         replaced(lab, "n1", busy)
         lab.settled()
-        assert {
-            pod["spec"]["containers"][0]["image"]
-            for pod in lab.namespace.list("pods")
-            if "deletionTimestamp" not in pod["metadata"] and pod["metadata"]["name"].startswith("lab-")
-        } == {image}
+        staying = [pod for pod in pods() if "deletionTimestamp" not in pod["metadata"]]
+        assert {pod["spec"]["containers"][0]["image"] for pod in staying} == {image}
         assert keys() == before
         account = "system:serviceaccount:batchyard:batchyard-operator"
         assert rig.run(f"kubectl auth can-i list secrets --as {account}").stdout.strip() == "no"
 
         lab.namespace.delete("batchclusters", "lab")
-        until(lambda: not lab.namespace.list("pods"))
+        until(lambda: not pods())
         assert "deletionTimestamp" not in lab.namespace.get("persistentvolumeclaims", "lab-store")["metadata"]
         assert (lab.store / "store.db").exists()
     finally:
