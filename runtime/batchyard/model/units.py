@@ -1,4 +1,4 @@
-"""Time limits and amounts of memory, as people type and read them."""
+"""Time limits, amounts of memory and counts, as people type and read them."""
 
 import re
 from fractions import Fraction
@@ -8,6 +8,8 @@ from batchyard.model.limits import MAX_NUMBER
 
 UNLIMITED = 0
 """The time limit of a job that has none."""
+YEAR_MINUTES = 365 * 24 * 60
+"""What stands for unlimited where a length is needed."""
 
 _TIME = re.compile(r"(?:([0-9]{1,9})-)?([0-9]{1,9})(?::([0-9]{1,9}))?(?::([0-9]{1,9}))?")
 _QUANTITY = re.compile(r"([0-9]{1,18}(?:\.[0-9]{1,9})?) ?([KMGT])(i?)B?", re.IGNORECASE)
@@ -52,3 +54,7 @@ def duration(seconds: int) -> str:
     days, rest = divmod(seconds, 86400)
     clock = f"{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"
     return f"{days}-{clock}" if days else clock
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from batchyard.model.statements import WAIT_BOUNDS
+from batchyard.model.units import counted
 from batchyard.pages import charts
 from batchyard.pages.frame import Panel, Tile, render
 from batchyard.pages.tables import Table
@@ -31,10 +32,6 @@ def _amount(value: float) -> float:
     return round(value) if value >= 100 or not value else float(f"{value:.3g}")
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _tiles(report: UsageReport) -> Iterator[Tile]:
     totals, tables = report.totals, report.tables
     if (allocated := totals["cpu_allocated_percent"]) is not None:
@@ -48,7 +45,7 @@ def _tiles(report: UsageReport) -> Iterator[Tile]:
     yield Tile(
         "CPU hours",
         f"{_amount(totals['cpu_hours']):,}",
-        f"{_counted(users, 'user')} in {_counted(accounts, 'account')}",
+        f"{counted(users, 'user')} in {counted(accounts, 'account')}",
     )
     share = totals["gpu_allocated_percent"]
     if totals["gpu_hours"] or share is not None:

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from batchyard.model import hostlist
+from batchyard.model.units import counted
 from batchyard.pages.frame import Panel, Tile, render
 from batchyard.pages.tables import Table
 from batchyard.profiles.digest import METRICS, SHOWN_STRAGGLERS, Digest, Line
-from batchyard.profiles.verdict import Verdict, counted, mebibytes, period
+from batchyard.profiles.verdict import Verdict, mebibytes, period
 
 _LEVELS = 254
 _GAP = 255

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from batchyard.model import hostlist
+from batchyard.model.units import counted
 from batchyard.profiles.facts import Facts
 from batchyard.profiles.use import TaskUse, Use
 
@@ -31,10 +32,6 @@ def period(seconds: float) -> str:
             rest = int(seconds % size // part)
             return f"{int(seconds // size)} {unit}" + f" {rest} {smaller}" * bool(rest)
     return f"{seconds:.0f} s"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _some(nodes: list[str]) -> str:

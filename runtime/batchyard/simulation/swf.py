@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batchyard.model.limits import MAX_NUMBER
+from batchyard.model.units import counted
 
 MAX_LINES = 10_000_000
 MAX_LINE_LENGTH = 4096
@@ -136,7 +137,7 @@ def _row(line: int, text: str) -> TraceJob | str:
 def said(omitted: Omissions) -> Iterator[str]:
     for why, lines in omitted.items():
         where = f"line {lines[0]}" if len(lines) == 1 else f"the first on line {min(lines)}"
-        yield f"{len(lines):,} row{'s' * (len(lines) != 1)} left out: {why} ({where})"
+        yield f"{counted(len(lines), 'row')} left out: {why} ({where})"
 
 
 def write_schedule(path: Path, trace: Trace, cpus: int, note: str, outcomes: Sequence[Outcome]) -> None:

@@ -9,6 +9,7 @@ from batchyard.model import hostlist
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobRef, JobState, Reason
 from batchyard.model.resources import minimum
+from batchyard.model.units import counted
 from batchyard.plugins.sched.placement import eligible
 from batchyard.transport.requests import Explain, Explanation, GetHistory
 
@@ -43,17 +44,13 @@ def explain(state: State, call: Asked, request: Explain) -> Explanation:
     return Explanation(f"Job {label} waits because {cause}{_outlook(state, job)}.")
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _span(seconds: float) -> str:
     if seconds < 90:
-        return _counted(max(1, round(seconds)), "second")
+        return counted(max(1, round(seconds)), "second")
     minutes = round(seconds / 60)
     days, hours = divmod(minutes // 60, 24)
     parts = (days, "day"), (hours, "hour"), (0 if days else minutes % 60, "minute")
-    return " ".join(_counted(number, noun) for number, noun in parts if number)
+    return " ".join(counted(number, noun) for number, noun in parts if number)
 
 
 def _doing(state: State, job: Job) -> str:
@@ -98,7 +95,7 @@ def _cause(state: State, job: Job, label: JobRef) -> str:
         case Reason.BEGIN_TIME:
             return f"its begin time is {_span(spec.begin - state.now)} away"
         case Reason.ARRAY_LIMIT:
-            return f"its array may run only {_counted(job.throttle, 'task')} at once"
+            return f"its array may run only {counted(job.throttle, 'task')} at once"
         case Reason.RESERVATION if (
             own := state.reservations.get(spec.reservation)
         ) and own.start > state.now:
@@ -114,7 +111,7 @@ def _cause(state: State, job: Job, label: JobRef) -> str:
             most = _span(60 * partition.max_minutes)
             return f"it asks for {asked}, and partition {partition.name} allows {most}"
         case Reason.PARTITION_NODE_LIMIT:
-            least, most = minimum(spec.resources).nodes, _counted(partition.max_nodes or 0, "node")
+            least, most = minimum(spec.resources).nodes, counted(partition.max_nodes or 0, "node")
             return f"it needs {least} nodes, and partition {partition.name} allows {most}"
         case Reason.PARTITION_CONFIG:
             return f"it needs {_request(job)}, which partition {partition.name} could not give even if empty"
@@ -141,10 +138,10 @@ def _dependency(job: Job) -> str:
 
 def _request(job: Job) -> str:
     least = job.requested
-    parts = [_counted(least.cpus, "CPU"), f"{least.memory:,} MiB"]
-    parts += [_counted(least.gpus, "GPU")] * bool(least.gpus)
+    parts = [counted(least.cpus, "CPU"), f"{least.memory:,} MiB"]
+    parts += [counted(least.gpus, "GPU")] * bool(least.gpus)
     parts += [f"{count} {key}" for key, count in least.gres if not key.startswith("gpu")]
-    nodes = _counted(least.nodes, "whole node" if job.spec.resources.exclusive else "node")
+    nodes = counted(least.nodes, "whole node" if job.spec.resources.exclusive else "node")
     features = f" with {job.spec.resources.constraint}" * bool(job.spec.resources.constraint)
     return f"{', '.join(parts[:-1])} and {parts[-1]}" + f" on {nodes}{features}" * (
         nodes != "1 node" or bool(features)
@@ -163,7 +160,7 @@ def _competition(state: State, job: Job) -> str:
                 if not ahead:
                     return "its turn is only now being decided"
                 first = state.queue[next(iter(ahead))].ref
-                others = f" and {_counted(len(ahead) - 1, 'other')} are" if len(ahead) > 1 else " is"
+                others = f" and {counted(len(ahead) - 1, 'other')} are" if len(ahead) > 1 else " is"
                 return f"job {first}{others} ahead of it"
             if suitable & pool.nodes_of(other.partition, other.reservation):
                 ahead[other.job] = None

@@ -15,12 +15,10 @@ from batchyard.model.limits import MAX_RESERVATIONS
 from batchyard.model.reservation import FLAG_BITS, Flag, Listed, Reservation, ReservationChange
 from batchyard.model.resources import Totals
 from batchyard.model.section import NAME_PATTERN
-from batchyard.model.units import UNLIMITED
+from batchyard.model.units import UNLIMITED, YEAR_MINUTES
 from batchyard.model.usage import ROOT
 from batchyard.transport.requests import DeleteReservation, Done, Reserve
 
-_YEAR_MINUTES = 365 * 24 * 60
-"""What Slurm makes of an unlimited duration."""
 _LATEST_END = 253_402_214_400 - 8 * 86400
 _LATE_START_SECONDS = 600
 """A start this far in the past means now."""
@@ -123,7 +121,7 @@ def _with_times(old: Reservation, change: ReservationChange, now: int) -> Reserv
         raise RequestError(ErrorCode.INVALID_TIME, "a reservation needs a start")
     length = old.end - old.start
     if change.minutes is not None:
-        length = 60 * (_YEAR_MINUTES if change.minutes == UNLIMITED else change.minutes)
+        length = 60 * (YEAR_MINUTES if change.minutes == UNLIMITED else change.minutes)
     end = (start + length if change.end is None else change.end) + 60 * change.more_minutes
     if old.start and now - _LATE_START_SECONDS <= end <= now and start <= now:
         end = now + 1  # EndTime=now, to end it

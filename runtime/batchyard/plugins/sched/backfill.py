@@ -13,6 +13,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from batchyard.model.resources import Resources
+from batchyard.model.units import YEAR_MINUTES
 from batchyard.plugins.sched.fifo import Fifo
 from batchyard.plugins.sched.interface import MAX_BOOKED_TASKS, Candidate, Options, Outlook, Start
 from batchyard.plugins.sched.placement import place
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 100_000
 _CHECKS_IN_A_STEP = 50
-_YEAR_MINUTES = 365 * 24 * 60
 
 
 class BackfillSettings(Settings, frozen=True):
@@ -133,7 +133,7 @@ class _Pass:
     def _longest_start(self, candidate: Candidate) -> Start | None:
         if (start := self._start(candidate)) or not candidate.time_min:
             return start
-        start, too_long = self._start(_shortest(candidate)), candidate.time_limit or _YEAR_MINUTES
+        start, too_long = self._start(_shortest(candidate)), candidate.time_limit or YEAR_MINUTES
         while start and too_long - start.candidate.time_limit > 1:
             minutes = (start.candidate.time_limit + too_long) // 2
             if longer := self._start(replace(candidate, time_limit=minutes)):

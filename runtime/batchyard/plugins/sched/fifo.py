@@ -133,7 +133,7 @@ class Fifo:
                 self._set_aside(pool, each)
                 spoken_for[candidate.reservation] |= self._spoken_for(pool, entry)
                 yield None
-        first_in_line = {job for job in first_in_line if self._waitlist.entries(job)}
+        first_in_line = {job for job in first_in_line if self.queues(job)}
         self._reasons |= dict.fromkeys(self._first_in_line - first_in_line, Reason.PRIORITY)
         self._reasons |= dict.fromkeys(first_in_line, Reason.RESOURCES)
         self._first_in_line = first_in_line

@@ -8,6 +8,7 @@ import numpy as np
 
 from batchyard.model.limits import MAX_HOSTS
 from batchyard.model.resources import Resources, Share, node_range
+from batchyard.model.units import YEAR_MINUTES
 from batchyard.plugins.sched.interface import Candidate, Outlook
 from batchyard.plugins.sched.placement import eligible, needs, place
 from batchyard.plugins.sched.pool import Pool
@@ -15,7 +16,7 @@ from batchyard.plugins.sched.prospect import CPU, VACANCY, Columns, Prospect, fl
 from batchyard.plugins.sched.timeline import FOREVER, Flags, Numbers, Openings, Timeline
 from batchyard.plugins.sched.waitlist import Booking, Entry
 
-UNLIMITED_SECONDS = 365 * 86400
+UNLIMITED_SECONDS = 60 * YEAR_MINUTES
 """How long a job with no time limit is taken to run."""
 _NODES_IN_A_STEP = 256
 _CELLS_IN_A_SWEEP = 200_000

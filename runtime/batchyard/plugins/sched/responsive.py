@@ -9,14 +9,14 @@ from msgspec import Meta
 from batchyard.model.limits import MAX_NUMBER
 from batchyard.model.resources import minimum
 from batchyard.model.units import parse_minutes
-from batchyard.plugins.sched.backfill import Backfill, BackfillSettings
+from batchyard.plugins.sched.backfill import MAX_DEPTH, Backfill, BackfillSettings
 from batchyard.plugins.sched.interface import RANK, Candidate, Options, Outlook, Start
 from batchyard.plugins.sched.pool import Pool
 from batchyard.plugins.sched.waitlist import Key
 
 
 class ResponsiveSettings(BackfillSettings, frozen=True):
-    reservations: Annotated[int, Meta(ge=1, le=100_000)] | None = 1
+    reservations: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] | None = 1
     max_wait: int | str = "2-0"
     """After this, as `--time` has it, a job goes first."""
 
@@ -48,7 +48,7 @@ class Responsive(Backfill):
         if candidate.since + self._patience > self._now:
             heapq.heappush(self._due, (candidate.since + self._patience, candidate.job))
         if len(self._due) > 4 * len(self._waitlist) + 1000:
-            self._due = sorted({due for due in self._due if self._waitlist.entries(due[1])})
+            self._due = sorted({due for due in self._due if self.queues(due[1])})
 
     def starts(self, pool: Pool, outlook: Outlook) -> Iterator[Start | None]:
         self._now = outlook.now()

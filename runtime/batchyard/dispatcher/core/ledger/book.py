@@ -11,7 +11,7 @@ from batchyard.dispatcher.core.ledger import rules
 from batchyard.dispatcher.core.ledger.lines import Lines
 from batchyard.dispatcher.core.ledger.meter import NO_DECAY, Decay, Meter
 from batchyard.dispatcher.core.ledger.rules import Kind, Rule, Scope
-from batchyard.dispatcher.core.ledger.tally import UNLIMITED_MINUTES, Holding, Tally
+from batchyard.dispatcher.core.ledger.tally import Holding, Tally
 from batchyard.model import licenses, tres
 from batchyard.model.accounts import Association, Directory, Tree
 from batchyard.model.indexes import Indexes
@@ -22,6 +22,7 @@ from batchyard.model.manifest import ClusterSpec, Partition
 from batchyard.model.policy import Enforcement, unit_weights
 from batchyard.model.qos import NORMAL, WALL, Consumption, Qos
 from batchyard.model.resources import Share, Totals, total
+from batchyard.model.units import YEAR_MINUTES
 
 _LATE_SECONDS = 2
 _LIFTED = {
@@ -202,7 +203,7 @@ class Ledger:
         billing = tres.bill(held, self._weights.get(partition, {}), self._spec.priority.bill_largest)
         if spec.licenses:
             held |= {licenses.TRES + name: count for name, count in licenses.parse(spec.licenses).items()}
-        return Holding({**held, "billing": billing, WALL: 1}, nodes, spec.time_limit or UNLIMITED_MINUTES)
+        return Holding({**held, "billing": billing, WALL: 1}, nodes, spec.time_limit or YEAR_MINUTES)
 
     def room(self, rule: Rule) -> float:
         tally = self.tallies.get(rule.scope) or Tally()

@@ -5,9 +5,6 @@ from dataclasses import dataclass
 
 from batchyard.dispatcher.core.ledger.meter import Meter
 
-UNLIMITED_MINUTES = 365 * 24 * 60
-"""What a job with no time limit is taken to need."""
-
 
 @dataclass(slots=True)
 class Holding:

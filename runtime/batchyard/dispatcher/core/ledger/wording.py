@@ -1,9 +1,10 @@
 """Clauses that say how a job meets a limit."""
 
 from batchyard.dispatcher.core.ledger.rules import EVERYBODY, TIMED, Kind, Rule
-from batchyard.dispatcher.core.ledger.tally import UNLIMITED_MINUTES, Holding
+from batchyard.dispatcher.core.ledger.tally import Holding
 from batchyard.model import licenses
 from batchyard.model.qos import WALL
+from batchyard.model.units import YEAR_MINUTES
 
 _NOUNS = {"": "job", "cpu": "CPU", "node": "node", "gres/gpu": "GPU", "billing": "billing unit"}
 
@@ -50,7 +51,7 @@ def alone(rule: Rule, holding: Holding, factor: float) -> str:
         return f"{_setter(rule)} allows no job to run"
     if rule.kind is Kind.LEAST:
         return f"{asked}, and {_setter(rule)} is for jobs of {_amount(rule, rule.most)} or more"
-    if rule.kind in TIMED and holding.minutes == UNLIMITED_MINUTES:
+    if rule.kind in TIMED and holding.minutes == YEAR_MINUTES:
         asked = "it has no time limit"
     where = " on a node" * (rule.kind is Kind.SIZE_ON_NODE)
     return f"{asked}{where}, and {_setter(rule)} allows {_amount(rule, rule.most)}"
