@@ -39,6 +39,30 @@ def test_small_jobs_do_not_starve_one_that_needs_many(make_world):
     assert world.shown(small) == "RUNNING"
 
 
+@pytest.mark.parametrize("plugin", ["backfill", "responsive"])
+def test_backfill_leaves_them_to_a_job_that_waits_for_nodes(make_world, plugin):
+    world = make_world(licenses=TOTALS, scheduler={"plugin": plugin})
+    running = world.submit(min_nodes=3, exclusive=True, time_limit=60)
+    wide = world.submit(min_nodes=4, licenses="ansys:2", cpus_per_task=4, time_limit=5)
+    spare, needed = (world.submit(OTHER, licenses="ansys", time_limit=minutes) for minutes in (90, 10))
+    unrelated = world.submit(OTHER, licenses="matlab@db", time_limit=10)
+    shown = [world.shown(id) for id in (wide, spare, needed, unrelated)]
+    assert shown == ["Resources", "RUNNING", "Priority", "RUNNING"]
+    world.finish(running)
+    assert world.shown(wide) == "RUNNING"
+
+
+def test_backfill_leaves_them_to_all_that_start_while_it_runs(make_world):
+    world = make_world(licenses=TOTALS)
+    running = world.submit(min_nodes=3, exclusive=True, time_limit=60)
+    wide = [world.submit(min_nodes=4, licenses="ansys", time_limit=5) for _ in range(3)]
+    long, short = (world.submit(OTHER, licenses="ansys", time_limit=minutes) for minutes in (90, 10))
+    assert [world.shown(id) for id in (long, short)] == ["Priority", "RUNNING"]
+    world.finish(short)
+    world.finish(running)
+    assert {world.shown(id) for id in wide} == {"RUNNING"}
+
+
 @pytest.mark.parametrize("kind", [requests.Cancel, requests.Hold])
 def test_a_job_that_stops_waiting_keeps_none(make_world, kind):
     world = make_world(licenses=TOTALS)

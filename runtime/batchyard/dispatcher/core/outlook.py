@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 
+from batchyard.dispatcher.core.ledger import rules
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState
 from batchyard.model.resources import Share
@@ -41,6 +42,11 @@ class Outlook:
     def tasks(self, candidate: Candidate) -> int:
         job = self._state.queue.get(candidate.job)
         return min(job.task_count, job.throttle or job.task_count) if job else 1
+
+    def free_licenses(self, name: str) -> int:
+        total = self._state.manifest.spec.licenses.get(name, 0)
+        (rule,) = rules.of_licenses({name: total})
+        return int(self._state.ledger.room(rule))
 
     def admits(self, candidate: Candidate) -> bool:
         return self._admits(self._state, candidate)

@@ -184,7 +184,15 @@ def candidate(state: State, job: Job, partition: Partition, points: int) -> Cand
         job.array_tasks[0][0] if job.array_tasks else 0,
     )
     return Candidate(
-        job.id, order, partition.name, asked, minutes, spec.reservation, job.eligible, spec.time_min
+        job.id,
+        order,
+        partition.name,
+        asked,
+        minutes,
+        spec.reservation,
+        job.eligible,
+        spec.time_min,
+        spec.licenses,
     )
 
 

@@ -5,13 +5,14 @@ free now, and no further than the last such job.
 """
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
+from batchyard.model import licenses
 from batchyard.model.resources import Resources
 from batchyard.model.units import YEAR_MINUTES
 from batchyard.plugins.sched.fifo import Fifo
@@ -53,6 +54,8 @@ class _Pass:
         self._further_tasks_left = settings.depth
         self._overtaken: deque[Entry] = deque()
         self._booked: set[int] = set()
+        self._licenses: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        """When each booking that needs the licence starts, and how many it needs."""
         self._plan: Plan | None = None
         self._too_large: set[tuple[int, Resources]] = set()
         self.reached: Key = ()
@@ -117,8 +120,11 @@ class _Pass:
                     self._catch_up()
                     if self._alone:
                         entry.bookings = ()  # nobody is behind it, and a fresh choice leaves the most idle
-                    if not (self._bookings_left and self._plan.book_task(entry, task, self._outlook.now())):
+                    booking = self._bookings_left and self._plan.book_task(entry, task, self._outlook.now())
+                    if not booking:
                         break
+                    for name, count in licenses.parse(candidate.licenses).items():
+                        self._licenses[name].append((booking.start, count))
                     self._booked.add(candidate.job)
                     self._first_booking = min(self._first_booking, entry.bookings[0].start)
                     self._bookings_left -= 1
@@ -142,8 +148,20 @@ class _Pass:
                 too_long = minutes
         return start
 
+    def _leaves_licenses(self, candidate: Candidate, now: float) -> bool:
+        """For all that start while it runs, and for any one, since a job without them loses its booking."""
+        end = now + (60 * candidate.time_limit or math.inf)
+        for name, count in licenses.parse(candidate.licenses).items():
+            if booked := self._licenses.get(name):
+                meanwhile = sum(need for start, need in booked if start < end)
+                if self._outlook.free_licenses(name) - count < max(meanwhile, *(need for _, need in booked)):
+                    return False
+        return True
+
     def _start(self, candidate: Candidate) -> Start | None:
         pool, now = self._pool, self._outlook.now()
+        if not self._leaves_licenses(candidate, now):
+            return None
         self._catch_up()
         prospect = self._plan and self._plan.prospect(candidate, now, pool.with_free_cpu)
         if not prospect:

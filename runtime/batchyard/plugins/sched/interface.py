@@ -26,6 +26,8 @@ class Candidate(Record, frozen=True):
     """When it became eligible."""
     time_min: int = 0
     """If not 0, it may be started as a copy whose `time_limit` is lowered as far as this."""
+    licenses: str = ""
+    """As `licenses.parse` takes them. They are free now."""
 
 
 RANK = 2
@@ -48,6 +50,8 @@ class Outlook(Protocol):
 
     def tasks(self, candidate: Candidate) -> int:
         """How many tasks of an array it stands for; 1 for any other job."""
+
+    def free_licenses(self, name: str) -> int: ...
 
     def admits(self, candidate: Candidate) -> bool:
         """False if a limit has closed since it was added. The candidate has then been removed."""
