@@ -182,8 +182,8 @@ class Settings:
             share.gpus if node_set.gpus else None,
             containers.prolog,
             containers.epilog,
-            containers.task_prolog,
-            containers.task_epilog,
+            self.configure.task_prolog,
+            self.configure.task_epilog,
             pausable=True,
             switch_path=self.configure.switch_path,
         )

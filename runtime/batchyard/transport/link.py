@@ -18,7 +18,7 @@ from batchyard.model.record import Record
 from batchyard.transport.framing import FrameError, FrameReader, frame
 from batchyard.transport.tls import Credentials, Peer, certificate_of, peer_of
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 OLDEST_PROTOCOL_VERSION = 1
 _MAX_MESSAGE_BYTES = 1 << 30
 _CONNECT_SECONDS = 5
@@ -124,6 +124,7 @@ class Link(asyncio.Protocol, Generic[Incoming]):
         if hello.version < OLDEST_PROTOCOL_VERSION:
             raise FrameError(f"its protocol version, {hello.version}, is too old")
         self.purpose = hello.purpose
+        self.peer = msgspec.structs.replace(self.peer, earlier=hello.version < PROTOCOL_VERSION)
         if not self._wanted:
             self.send(Hello(PROTOCOL_VERSION, hello.purpose))
         self._handler = self._greet(self)

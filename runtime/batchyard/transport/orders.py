@@ -176,6 +176,8 @@ class Configure(Message, frozen=True):
     images: Images = Images()
     switch_path: str = ""
     check_gpus: bool = True
+    task_prolog: str = ""
+    task_epilog: str = ""
 
 
 class Witnesses(Message, frozen=True):

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from batchyard.dispatcher.core import (
     claims,
     earmarks,
@@ -76,7 +78,7 @@ def configure_order(state: State, node: Node) -> Configure:
             gpus=node_set.gpus,
             gpu_devices=node_set.gpu_devices,
         ),
-        spec.containers,
+        replace(spec.containers, task_prolog="", task_epilog=""),
         spec.switch,
         spec.timeouts,
         spec.profiles,
@@ -84,6 +86,8 @@ def configure_order(state: State, node: Node) -> Configure:
         spec.images,
         switch_path=state.pool.catalog.topology.path(node.name),
         check_gpus=node_set.check_gpus,
+        task_prolog=spec.containers.task_prolog,
+        task_epilog=spec.containers.task_epilog,
     )
 
 

@@ -1,6 +1,6 @@
 """Requests that change nothing."""
 
-from batchyard.dispatcher.core import forecasts, paging, selection
+from batchyard.dispatcher.core import earlier, forecasts, paging, selection
 from batchyard.dispatcher.core.events import Asked, Refer, ReplyFromStore, Wait
 from batchyard.dispatcher.core.newsfeed import NEWS
 from batchyard.dispatcher.core.state import State
@@ -83,7 +83,7 @@ def get_cluster(state: State, call: Asked, request: requests.GetCluster) -> Clus
             }
         node.completing = any(state.jobs[job].completing for job in shares)
     return Cluster(
-        state.manifest,
+        earlier.manifest(state.manifest) if call.peer.earlier else state.manifest,
         nodes,
         state.address,
         state.started,
