@@ -53,9 +53,8 @@ class Channel:
     def acknowledge(self, next_event: int) -> None:
         while self.unacknowledged and self.unacknowledged[0].number < next_event:
             self._bytes -= _size(self.unacknowledged.popleft())
-            self.last_change = (
-                time.monotonic()
-            )  # not otherwise: a stalled srun's gateway keeps repeating itself
+            # Only here, since a stalled srun's gateway keeps repeating itself.
+            self.last_change = time.monotonic()
         self._full(self._bytes >= WINDOW_BYTES)
 
     def send(self, message: FromPort) -> None:

@@ -102,12 +102,8 @@ class ExternRun(Run):
         elif isinstance(message, Stop):
             if not (self._stop and self._stop.stale):
                 self._stop = message
-        elif isinstance(message, Pause):
-            if not self._stop:
-                self._flock.suspend(message.suspended)
-        elif isinstance(message, Renewed):
-            if not (self._stop and self._stop.stale):
-                self._flock.renewed()
+        elif isinstance(message, Pause | Renewed):
+            self._flock.obey(message, self._stop)
         elif isinstance(message, streams.Measure):
             pids = tuple(process.pid for process in self._flock.sample())
             self.host.send(streams.Measured(message.channel, self._usage(), pids))

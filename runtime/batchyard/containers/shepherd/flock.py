@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from batchyard.containers.protocol import Pause, Renewed, Stop
 from batchyard.containers.shepherd.meter import Meter
 from batchyard.containers.shepherd.run import Host
 from batchyard.containers.toolkit import Toolkit
@@ -94,8 +95,12 @@ class Flock:
     def sample(self) -> list[procfs.Status]:
         return self._meter.sample(self.tasks, self.helpers | {self._host.starter.pid})
 
-    def renewed(self) -> None:
-        if self.frozen and time.monotonic() < self._host.spool.lease():
+    def obey(self, order: Pause | Renewed, stop: Stop | None) -> None:
+        """A step that has been told to stop is no longer suspended, and a stale one is never thawed."""
+        if isinstance(order, Pause):
+            if not stop:
+                self.suspend(order.suspended)
+        elif self.frozen and not (stop and stop.stale) and time.monotonic() < self._host.spool.lease():
             self.frozen = False
             self._follow()
             self._check_lease()

@@ -15,13 +15,16 @@ from batchyard.containers.shepherd.bare import GREETING, MAX_ORDER_BYTES
 from batchyard.containers.shepherd.children import Exit
 from batchyard.containers.shepherd.task import Context, Task
 from batchyard.plugins.container import procfs
-from batchyard.plugins.container.interface import Entrance
+from batchyard.plugins.container.entrance import Entrance
 
 SHORT_SECONDS = 1
 _SHORT_SCRIPTS = 5
 _PROGRAM = (
-    "import sys; sys.path.append(sys.argv[1]); from bare.serving import serve; serve(*map(int, sys.argv[2:]))"
+    "import sys; sys.path += sys.argv[1:3]; from bare.serving import serve; "
+    "from entrance import pass_through; serve(pass_through, *map(int, sys.argv[3:]))"
 )
+_FOLDERS = os.path.dirname(__file__), os.path.dirname(procfs.__file__)
+"""Where `bare` and `entrance` are found without importing the packages above them."""
 
 
 class Starter:
@@ -96,7 +99,7 @@ class Starter:
                 try:
                     for descriptor in shared:
                         os.set_inheritable(descriptor, True)
-                    os.execv(sys.executable, [*python, os.path.dirname(__file__), *map(str, shared)])
+                    os.execv(sys.executable, [*python, *_FOLDERS, *map(str, shared)])
                 finally:
                     os._exit(1)
             self._channel = ours.detach()

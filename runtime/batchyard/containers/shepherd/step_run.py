@@ -253,12 +253,8 @@ class StepRun(Run):
     def received(self, message: ToShepherd) -> None:
         if isinstance(message, Stop):
             self._on_stop(message)
-        elif isinstance(message, Pause):
-            if not self._stop:
-                self._flock.suspend(message.suspended)
-        elif isinstance(message, Renewed):
-            if not (self._stop and self._stop.stale):
-                self._flock.renewed()
+        elif isinstance(message, Pause | Renewed):
+            self._flock.obey(message, self._stop)
         elif self._early is not None:
             self._early.append(message)
         elif isinstance(message, Deliver):

@@ -58,7 +58,11 @@ class StepContainer(Protocol):
     """Whether device rules deny some GPU, so that CUDA numbers only the rest."""
 
     def enter(self) -> None:
-        """Called in each forked task, before it binds itself to CPUs or drops its privileges."""
+        """Called in each forked task, before it binds itself to CPUs or drops its privileges.
+
+        Where this only passes through an `Entrance`, keep that as `entrance`, and runs of short scripts start
+        sooner. The container must then not hold the shepherd's other children.
+        """
 
     def pids(self) -> list[int]: ...
 
@@ -77,11 +81,6 @@ class StepContainer(Protocol):
 
     def close(self) -> None:
         """Called once it is empty."""
-
-
-Entrance = tuple[list[tuple[str, bytes]], tuple[int, ...]]
-"""Optional, as a StepContainer's `entrance`, where `enter` only writes to files and then takes some CPUs, if
-any. It lets runs of short scripts start sooner. The container must not hold the shepherd's other children."""
 
 
 class AdoptingContainer(StepContainer, Protocol):

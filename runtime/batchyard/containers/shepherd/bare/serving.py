@@ -9,11 +9,17 @@ import struct
 
 from . import GREETING, MAX_ORDER_BYTES, as_complaint, change_user, execute, move_in
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from batchyard.plugins.container.entrance import Entrance
+
 _CLONE3, _CLONE_PARENT = 435, 0x8000
 _AS_SIBLING = struct.pack("Q56x", _CLONE_PARENT)
 
 
-def serve(channel: int, complaints: int) -> None:
+def serve(enter: "Callable[[Entrance], None]", channel: int, complaints: int) -> None:
     os.set_inheritable(channel, False)
     os.set_inheritable(complaints, False)
     for number in _signal.SIGINT, _signal.SIGPIPE, _signal.SIGXFSZ:
@@ -23,17 +29,12 @@ def serve(channel: int, complaints: int) -> None:
     clone = ctypes.c_long(_CLONE3), _AS_SIBLING, ctypes.c_size_t(len(_AS_SIBLING))
     os.write(channel, GREETING)
     while order := os.read(channel, MAX_ORDER_BYTES):
-        (writes, cpus), user, place, limits, argv, environment = marshal.loads(order)
+        entrance, user, place, limits, argv, environment = marshal.loads(order)
         if pid := syscall(*clone):
             os.write(channel, b"%d" % pid)
             continue
         try:
-            for path, data in writes:
-                door = os.open(path, os.O_WRONLY)
-                os.write(door, data)
-                os.close(door)
-            if cpus:
-                os.sched_setaffinity(0, cpus)
+            enter(entrance)
             os.setpgid(0, 0)
             change_user(*user)
             move_in(*place)

@@ -8,7 +8,8 @@ from contextlib import suppress
 from batchyard.plugins.container import procfs
 from batchyard.plugins.container.cgroup import cgroupfs
 from batchyard.plugins.container.cgroup.tree import Tree
-from batchyard.plugins.container.interface import ContainerSpec, Entrance
+from batchyard.plugins.container.entrance import Entrance, pass_through
+from batchyard.plugins.container.interface import ContainerSpec
 
 FREEZE_WAIT_SECONDS = 0.1
 
@@ -47,13 +48,7 @@ class CgroupStep:
         )
 
     def enter(self) -> None:
-        writes, cpus = self.entrance
-        for path, data in writes:
-            descriptor = os.open(path, os.O_WRONLY)
-            os.write(descriptor, data)
-            os.close(descriptor)
-        if cpus:
-            os.sched_setaffinity(0, cpus)
+        pass_through(self.entrance)
 
     def adopt(self, pid: int) -> None:
         # First to the shepherd's own groups. Under v1, systemd moves back whatever is still in its session.
