@@ -105,7 +105,7 @@ def test_a_job_with_an_image_goes_only_where_one_can_run(world):
     assert (world.job(first).nodes, world.shown(second)) == (["n3"], "Resources")
     beat(world, "n3", image_problem="broken")
     world.wait(2)
-    assert (world.shown(second), world.shown(world.submit())) == ("PartitionConfig", "RUNNING")
+    assert (world.shown(second), world.shown(world.submit())) == ("ImagesUnavailable", "RUNNING")
     beat(world, "n4", image_problem="")
     world.wait(2)
     assert world.job(second).nodes == ["n4"]

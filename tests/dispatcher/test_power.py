@@ -1,9 +1,13 @@
 import pytest
 
+from batchyard.model.errors import RequestError
+from batchyard.model.image import Image
+from batchyard.model.job import JobRef
 from batchyard.transport import orders, requests
-from tests.dispatcher.world import named
+from tests.dispatcher.world import ROOT, named
 
 POWER = {"suspendProgram": "/off", "resumeProgram": "/on", "idleSeconds": 100, "resumeTimeout": 200}
+IMAGE = Image("/image.sif")
 
 
 @pytest.fixture
@@ -87,3 +91,58 @@ def test_a_lone_idle_node_that_dies_is_powered_off_and_can_be_woken_again(make_w
     world.cut("n1")
     world.wait(200)
     assert (powers(world), world.shown(world.submit())) == (["asleep"], "CONFIGURING")
+
+
+def boot_and_report(world, job, name, **findings):
+    """As a real node does, it has set the job up before its checks have ended."""
+    world.link(name)
+    node = world.nodes[name]
+    node.heartbeat = orders.Heartbeat(0.0, checking=True)
+    world.settle()
+    node.report(orders.JobReady(job, world.job(job).attempt))
+    world.settle()
+    assert world.shown(job) == "CONFIGURING"
+    node.obeyed.clear()
+    node.outbox.append(orders.Heartbeat(0.0, **findings))
+    world.settle()
+    if any(isinstance(order, orders.StartJob) for order in node.obeyed):
+        node.report(orders.JobReady(job, world.job(job).attempt))
+    world.wait(1)
+
+
+@pytest.mark.parametrize(
+    "findings",
+    [{"health": orders.Finding(1, "sick")}, {"gpu_shortage": "no GPU"}, {"image_problem": "no Apptainer"}],
+)
+def test_a_job_leaves_a_node_that_wakes_unfit_for_it(make_world, findings):
+    sets = [{"name": name, "replicas": 1, "minReplicas": 0, "cpus": 1, "memory": "1Gi"} for name in "ab"]
+    world = make_world(
+        nodeSets=sets, partition={"nodeSets": ["a", "b"]}, power=POWER, healthCheck={"program": "/check"}
+    )
+    job = world.submit(image=IMAGE, requeue=False)
+    boot_and_report(world, job, "a1", **{"image_problem": ""} | findings)
+    boot_and_report(world, job, "b1", image_problem="")
+    assert (world.shown(job), list(world.launches)) == ("RUNNING", [(job, 1, -5, "b1")])
+
+
+def test_jobs_that_were_accepted_on_a_wrong_guess_fail_with_the_cause(make_world):
+    world = make_world(nodes=3, awake=0, power=POWER)
+    jobs = [world.submit(image=IMAGE), world.submit(image=IMAGE, hold=True)]
+    boot_and_report(world, jobs[0], "n1", image_problem="no Apptainer")
+    cause = "no node of partition main can run images; on n1, no Apptainer"
+    for job in jobs:
+        assert world.ask(requests.Explain(JobRef(job))).sentence.endswith(f"as FAILED, because {cause}.")
+    assert runs(world) == [("/on", "n1")]
+    world.wait(110)
+    world.cut("n1")
+    world.wait(100)
+    with pytest.raises(RequestError, match=cause):
+        world.submit(image=IMAGE)
+    world.ask(requests.Reconfigure(), ROOT)
+    assert world.shown(world.submit(image=IMAGE)) == "CONFIGURING"
+
+
+@pytest.mark.parametrize("settings", [{"awake": 1}, {"awake": 0, "images": {"plugin": "none"}}])
+def test_a_node_that_has_never_been_up_is_not_trusted_against_the_evidence(make_world, settings):
+    with pytest.raises(RequestError, match="no node of partition main can run images"):
+        make_world(power=POWER, **settings).submit(image=IMAGE)

@@ -60,6 +60,7 @@ class ModelNode:
         self.inbox, self.outbox, self.said, self.obeyed = deque(), deque(), [], []
         self.boots = self.heard = 0
         self.spool = "spool"
+        self.heartbeat = orders.Heartbeat(0.0)
         self.reboot()
 
     def reboot(self):
@@ -119,7 +120,7 @@ class ModelNode:
                 self.welcomed = True
                 for key in order.stale:
                     self.end(*key)
-                self.outbox.append(orders.Heartbeat(0.0))
+                self.outbox.append(self.heartbeat)
                 return
             case orders.StartJob(job) if (job.id, job.attempt) not in self.forgotten:
                 held = self.jobs.setdefault(

@@ -70,6 +70,7 @@ class Reason(StrEnum):
     ACCOUNT_NOT_ALLOWED = "AccountNotAllowed"
     QOS_NOT_ALLOWED = "QOSNotAllowed"
     MEMORY_LIMIT = "MaxMemPerLimit"
+    IMAGES_UNAVAILABLE = "ImagesUnavailable"
     vars().update({name: name for name in LIMIT_REASONS})
 
 

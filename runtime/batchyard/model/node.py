@@ -91,7 +91,8 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
     """Why its last health check failed. It stands even while the node is drained for something else."""
     health_checked: float = 0
     image_problem: str = ""
-    """Why it cannot run users' images. Until it has said, it is taken to be able to."""
+    """Why it cannot run users' images. Until it has tried, this is a guess."""
+    tried_images: bool = False
 
     @property
     def drained_itself(self) -> bool:

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from batchyard.dispatcher.core import forecasts, limits, scheduling, selection
+from batchyard.dispatcher.core import forecasts, images, limits, scheduling, selection
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
 from batchyard.model import hostlist
@@ -63,7 +63,10 @@ def _doing(state: State, job: Job) -> str:
         return f"is suspended on {nodes}, {_SUSPENSIONS[job.suspended_for]}"
     if job.active:
         return f"is not waiting: it has run on {nodes} for {_span(state.now - job.started)}"
-    return f"is not waiting: it ended {_span(state.now - job.ended)} ago as {job.state}"
+    ended = f"is not waiting: it ended {_span(state.now - job.ended)} ago as {job.state}"
+    if job.reason is Reason.IMAGES_UNAVAILABLE:
+        return f"{ended}, because {images.shortage(state, job.spec.partition) or 'no node could run images'}"
+    return ended
 
 
 def _outlook(state: State, job: Job) -> str:
@@ -113,6 +116,8 @@ def _cause(state: State, job: Job, label: JobRef) -> str:
         case Reason.PARTITION_NODE_LIMIT:
             least, most = minimum(spec.resources).nodes, counted(partition.max_nodes or 0, "node")
             return f"it needs {least} nodes, and partition {partition.name} allows {most}"
+        case Reason.IMAGES_UNAVAILABLE:
+            return images.shortage(state, partition.name)
         case Reason.PARTITION_CONFIG:
             return f"it needs {_request(job)}, which partition {partition.name} could not give even if empty"
     if job.id in state.awaiting_switch:

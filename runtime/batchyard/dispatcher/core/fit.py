@@ -39,9 +39,19 @@ def _fits(state: State, partition: str, asked: Resources) -> bool:
     return state.fits[partition, asked]
 
 
+def lacks_images(state: State, partition: str, asked: Resources) -> bool:
+    """Whether it would fit, but for the nodes that cannot run images."""
+    return (
+        asked.needs_images
+        and not _fits(state, partition, asked)
+        and _fits(state, partition, replace(asked, needs_images=False))
+    )
+
+
 def obstacle(state: State, spec: JobSpec, partition: Partition) -> Reason | None:
     if not _fits(state, partition.name, spec.resources):
-        return Reason.PARTITION_CONFIG
+        lacking = lacks_images(state, partition.name, spec.resources)
+        return Reason.IMAGES_UNAVAILABLE if lacking else Reason.PARTITION_CONFIG
     if minimum(spec.resources).nodes > (partition.max_nodes or MAX_HOSTS):
         return Reason.PARTITION_NODE_LIMIT
     return None if partition.allows(spec.shortest) else Reason.PARTITION_TIME_LIMIT
@@ -80,8 +90,8 @@ def check_fit(state: State, partition: Partition, asked: Resources, *, held: boo
     if asked.constraint or asked.prefer:
         hardware.check_features(state, asked)
     check_counts(asked)
-    if asked.needs_images:
-        images.check_partition(state, partition.name)
+    if lacks_images(state, partition.name, asked):
+        raise RequestError(ErrorCode.CONFIGURATION_UNAVAILABLE, images.shortage(state, partition.name))
     if asked.wants_gpus or asked.gres or asked.gpu_type or asked.cpus_per_gpu or asked.memory_per_gpu:
         hardware.check_gres(state, asked)
     if not held and not _fits(state, partition.name, asked):

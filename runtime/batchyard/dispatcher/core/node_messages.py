@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from batchyard.dispatcher.core import adoption, extern, health, images, lifecycle, nodes, power, steps
+from batchyard.dispatcher.core import adoption, extern, health, images, lifecycle, nodes, power, steps, waking
 from batchyard.dispatcher.core.events import NodeSaid, Respond
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState
@@ -36,10 +36,13 @@ def _heartbeat(state: State, node: Node, beat: Heartbeat) -> None:
     state.known_witnesses[node.name] = beat.witnesses
     health.on_gpu_count(state, node, beat.gpu_shortage)
     health.on_finding(state, node, beat.health)
-    if not beat.checking:
-        images.on_probe(state, node, beat.image_problem)
-    if not (node.responding or beat.checking):
+    if beat.checking:
+        return
+    misjudged = images.on_probe(state, node, beat.image_problem)
+    if not node.responding:
         node.responding = True
+        if node.power is Power.RESUMING:
+            waking.on_checked(state, node, misjudged=misjudged)
         if node.power is not Power.SUSPENDING:
             power.switch_to(state, node, Power.ON)
         nodes.refresh(state, node)
@@ -63,7 +66,7 @@ def _report(state: State, node: Node, report: Report) -> None:
         if job:
             lifecycle.vacate(state, job, node.name, setup_failed=report.setup_failed)
     elif isinstance(report, orders.JobReady):
-        if job:
+        if job and node.power is not Power.RESUMING:  # or it is asked again, after its first checks
             lifecycle.ready(state, job, node.name)
     elif isinstance(report, orders.LoginBegan):
         if job:

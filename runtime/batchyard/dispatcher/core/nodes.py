@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from batchyard.dispatcher.core import (
     claims,
     earmarks,
+    images,
     lifecycle,
     network,
     partition_states,
@@ -135,6 +136,7 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
         earmarks.freed(state, name)
     pecking_order.enrol_all(state)
     reservations.publish(state)
+    images.guess_anew(state)
     state.fits.clear()
     priority.settings_changed(state)
     state.to_review.update(dict.fromkeys(state.queue))

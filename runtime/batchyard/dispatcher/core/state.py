@@ -34,7 +34,7 @@ _SUSPENDED, _SHOWN_ONLY = JobState.SUSPENDED, {JobState.RESIZING, JobState.CONFI
 _ENDS = set(JobState) - {_PENDING, _RUNNING, _SUSPENDED} - _SHOWN_ONLY
 # An ended job may be requeued, or cancelled before that, or be found to have ended otherwise first.
 _TRANSITIONS = {
-    _PENDING: {_RUNNING, JobState.CANCELLED, JobState.DEADLINE},
+    _PENDING: {_RUNNING, JobState.CANCELLED, JobState.DEADLINE, JobState.FAILED},
     _RUNNING: _ENDS | {_SUSPENDED},
     _SUSPENDED: _ENDS | {_RUNNING},
     **{end: _ENDS | {_PENDING} for end in _ENDS},

@@ -9,7 +9,7 @@ import msgspec
 from batchyard.model import hostlist
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
-from batchyard.model.job import Job, JobRef, JobState
+from batchyard.model.job import Job, JobRef, JobState, Reason
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.interactive.process import Stream
 from batchyard.slurm.interactive.waiting import (
@@ -55,7 +55,8 @@ async def allocate(session: Session, plan: AllocationPlan) -> Job:
     job = await _wait(session, plan, submitted.ids[0])
     if not job.under_way:
         ended = error_text(RequestError(ErrorCode.JOB_FINISHED, ""))
-        lines = ["Job has been cancelled" if job.state == JobState.CANCELLED else f"Job ended as {job.state}"]
+        outcome = f"Job ended as {job.state}" + f" ({job.reason})" * (job.reason is not Reason.NONE)
+        lines = ["Job has been cancelled" if job.state == JobState.CANCELLED else outcome]
         if session.command == "salloc":
             lines.append(f"Job allocation {job.id} has been revoked.")
         raise _ending(session, *lines, f"error: {action}: {ended}")
