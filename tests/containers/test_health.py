@@ -1,4 +1,4 @@
-"""The health check, on real nodes."""
+"""The health check and the trial of an image, on real nodes."""
 
 import os
 
@@ -79,3 +79,12 @@ def test_a_check_may_hang_be_missing_or_run_scontrol(make_cluster):
     site.await_n1("drain the health check could not run: [Errno 2] No such file or directory: '/no/check'")
     cluster.apply(healthCheck={})
     site.await_n1("idle none")
+
+
+def test_a_mistake_in_the_settings_for_images_stops_only_jobs_that_have_one(make_cluster):
+    cluster = make_cluster(nodes=1, images={"plugin": "aptainer"})
+    ask = "sbatch --test-only --container-image=/a.sif --wrap true"
+    assert "on n1, there is no launch plugin 'aptainer'" in cluster.run(ask).stderr
+    cluster.apply(images={"options": {"programm": "/a"}})
+    eventually(lambda: "on n1, there is no option 'programm'" in cluster.run(ask).stderr)
+    assert cluster.sh("srun echo ran") == "ran"

@@ -16,12 +16,14 @@ from batchyard.hdf5.folder import NodeFile, step_label
 from batchyard.model import profile
 from batchyard.model.image import effective
 from batchyard.model.job import Job
+from batchyard.model.manifest import Images
 from batchyard.model.node import Address
 from batchyard.model.record import Record
 from batchyard.model.step import Step, StepShare, TaskLaunch
 from batchyard.plugins import registry
 from batchyard.plugins.container.interface import ContainerPlugin, ContainerSpec, Unavailable
 from batchyard.plugins.launch.interface import LaunchPlugin
+from batchyard.plugins.launch.none import NoImages
 from batchyard.plugins.switch.facade import NodeSwitch
 from batchyard.transport.daemon import ConfigurationError
 from batchyard.transport.orders import Configure
@@ -102,13 +104,14 @@ def _choose_plugins(options: Options, configure: Configure) -> Plugins:
     raise ConfigurationError(f"no container plugin can be used here: {'; '.join(reasons)}")
 
 
-def _make_launcher(configure: Configure) -> LaunchPlugin:
-    wanted = configure.images
+def _make_launcher(wanted: Images) -> tuple[LaunchPlugin, dict[str, str]]:
+    """With its options. A mistake here must stop only the jobs that have an image."""
     try:
-        launcher: LaunchPlugin = registry.load("launch", wanted.plugin, LaunchPlugin)(wanted.options)
-    except ValueError as error:
-        raise ConfigurationError(f"the launch plugin {wanted.plugin!r}: {error}") from error
-    return launcher
+        return registry.load("launch", wanted.plugin, LaunchPlugin)(wanted.options), wanted.options
+    except (registry.PluginError, ValueError) as error:
+        excuse = {"reason": f"{error} - at `spec.images`"}
+        log.error("no image can run, since %s", excuse["reason"])
+        return NoImages(excuse), excuse
 
 
 class Settings:
@@ -128,9 +131,9 @@ class Settings:
             self._cpus = ()
         try:
             self.plugins = _choose_plugins(options, configure)
-            self.launcher = _make_launcher(configure)
         except registry.PluginError as error:
             raise ConfigurationError(str(error)) from error
+        self.launcher, self._launch_options = _make_launcher(configure.images)
 
     def gpu_shortage(self) -> str:
         node_set = self.configure.node_set
@@ -145,7 +148,7 @@ class Settings:
         if image is None:
             return None
         plugin = type(self.launcher)
-        return ImagePlan(image, f"{plugin.__module__}:{plugin.__name__}", self.configure.images.options)
+        return ImagePlan(image, f"{plugin.__module__}:{plugin.__name__}", self._launch_options)
 
     def profile(self, job: Job, step: Step, share: StepShare) -> ProfilePlan | None:
         site = self.configure.profiles

@@ -56,17 +56,23 @@ class Apptainer(LaunchPlugin):
         except FileNotFoundError as error:
             return str(error.strerror)
         environment = {"PATH": f"{os.path.dirname(program)}:{_SYSTEM_PATH}", "TMPDIR": scratch}
-        folder, image = f"{scratch}/empty", f"{scratch}/empty.sif"
-        if not os.path.exists(image):
+        folder, file, passed = f"{scratch}/empty", f"{scratch}/empty.sif", f"{scratch}/passed.sif"
+        # The file is kept only by a trial that passes, so one that a crash has damaged is built again.
+        try:
+            os.rename(passed, file)
+        except FileNotFoundError:
             trial(["mkdir", "-p", folder], environment)
-            if problem := trial([program, *_QUIETLY, "build", image, folder], environment):
+            if problem := trial([program, *_QUIETLY, "build", "--force", file, folder], environment):
                 return problem
+        image = file
         if trial(["sh", "-c", f": <>{_FUSE}"], environment):
-            file, image = image, f"{scratch}/unpacked"
+            image = f"{scratch}/unpacked"
             if problem := trial(_unpacking(program, file, image), environment):
                 return problem
         mounts = [_mount(Mount(path, path)) for path in _PROGRAM_FOLDERS if os.path.isdir(path)]
-        return trial([program, *_QUIETLY, "exec", *mounts, image, "/bin/true"], environment)
+        if not (problem := trial([program, *_QUIETLY, "exec", *mounts, image, "/bin/true"], environment)):
+            os.rename(file, passed)
+        return problem
 
     def command(self, request: Request, argv: list[bytes], environment: Environment) -> list[bytes]:
         program = self._program()
