@@ -69,11 +69,11 @@ def test_a_check_may_hang_be_missing_or_run_scontrol(make_cluster):
     site.order("scontrol update State=RESUME NodeName=$SLURMD_NODENAME; :")
     site.await_n1("idle none")
 
-    site.order("sleep 600 & echo $! >draft-pid; mv draft-pid pid; wait")
+    site.order("echo df; sleep 600 & echo $! >draft-pid; mv draft-pid pid; wait")
     eventually((cluster.root / "pid").exists)
     sleeper = int((cluster.root / "pid").read_text())
     cluster.apply(healthCheck=site.check | {"timeoutSeconds": 1})
-    site.await_n1("drain the health check ran for over 1 s")
+    site.await_n1("drain the health check ran for over 1 s; df")
     eventually(lambda: not is_alive(sleeper))
     cluster.apply(healthCheck={"program": "/no/check"})
     site.await_n1("drain the health check could not run: [Errno 2] No such file or directory: '/no/check'")

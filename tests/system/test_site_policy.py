@@ -35,6 +35,8 @@ def check(job):
         case "typo": job.time_limt = 5
         case "owner": job.owner = None
         case "origin": job.origin = "x"
+        case "export": job.environment["A"] = "b"
+        case "qos": job.reject(f"it is {job.qos}")
         case "negative": job.tasks = -1
         case "nowhere": job.partition = "nowhere"
         case "huge": job.cpus_per_task = 999
@@ -110,6 +112,12 @@ def test_it_sees_the_script_and_in_an_update_the_job_as_it_was(site):
     assert shown(site, f"{job}_1", "%k") == "mint true 3"
 
 
+def test_capitals_get_round_no_rule(site):
+    assert "it is normal" in sbatch(site, "-J", "qos", "--qos=NORMAL").stderr
+    job = sbatch(site).stdout.strip()
+    assert "it is normal" in site.run(f"scontrol update job={job} name=qos qos=Normal").stderr
+
+
 @pytest.mark.parametrize(
     ("name", "said", "logged"),
     [
@@ -120,6 +128,7 @@ def test_it_sees_the_script_and_in_an_update_the_job_as_it_was(site):
         ("typo", FAILED, "no field 'time_limt'"),
         ("owner", FAILED, "no field 'owner' that a policy may change"),
         ("origin", FAILED, "no field 'origin' that a policy may change"),
+        ("export", FAILED, "does not support item assignment"),
         ("negative", FAILED, "resources.tasks"),
         ("nowhere", "Invalid partition name specified", "checking nowhere"),
         ("huge", "Requested node configuration is not available", "checking huge"),

@@ -4,6 +4,7 @@ A program may hang even in `exec`, so each run has a thread, and the event loop 
 """
 
 import asyncio
+import io
 import logging
 import os
 import re
@@ -13,7 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 from batchyard.containers.shepherd.task import SYSTEM_PATH
 from batchyard.model.manifest import HealthCheck
@@ -35,6 +36,7 @@ class Checkup:
         self._running = self._overdue = False
         self._due = True
         self._group = 0
+        self._output: BinaryIO = io.BytesIO()
         self.finding: Finding | None = None
 
     @property
@@ -55,10 +57,11 @@ class Checkup:
             self._running, self._overdue, self._began = True, False, now
             threading.Thread(target=self._run, args=(test,), daemon=True).start()
         elif self._running and (self._overdue or now - self._began > timeout):
-            self.kill()
             if not self._overdue:
                 self._overdue = True
-                self._loop.call_soon(self._conclude, f"{self._what} ran for over {timeout:g} s")
+                problem = f"{self._what} ran for over {timeout:g} s\n{self._printed()}"
+                self._loop.call_soon(self._conclude, problem)
+            self.kill()
 
     def kill(self) -> None:
         if group := self._group:
@@ -69,14 +72,21 @@ class Checkup:
         """For a test to call. If the program fails: what it printed, or else how it ended."""
         # A file and not a pipe, which the program's background work would hold open.
         with open(os.memfd_create("output"), "w+b") as output:
+            self._output = output
             options |= {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             process = subprocess.Popen(argv, env=environment, cwd="/", start_new_session=True, **options)
             self._group = process.pid
             code = process.wait()
             self._group = 0
-            said = os.pread(output.fileno(), _MAX_READ_BYTES, 0).decode(errors="replace").strip()
+            said = self._printed()
         outcome = f"exited with {code}" if code > 0 else f"was killed by signal {-code}"
         return (said or f"{argv[0]} {outcome}") if code else ""
+
+    def _printed(self) -> str:
+        with suppress(ValueError):  # closed, since no program is running
+            self._output.seek(0)
+            return self._output.read(_MAX_READ_BYTES).decode(errors="replace").strip()
+        return ""
 
     def _run(self, test: Callable[[], str]) -> None:
         try:

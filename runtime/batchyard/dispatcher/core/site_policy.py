@@ -6,6 +6,7 @@ made of a job is then checked like any user's request.
 
 from collections.abc import Callable, Container, Hashable, Mapping
 from contextlib import suppress
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from batchyard.model.submit_policy import FIXED_FIELDS, Question, failure
 from batchyard.transport.requests import Submission
 
 Notes = dict[int, tuple[str, ...]]
+_BOOKING = attrgetter("account", "qos", "wckey")
 
 
 def screen(
@@ -35,7 +37,7 @@ def screen(
     default, privileged = state.manifest.spec.default_partition or "", is_administrator(state, call)
     user = call.caller
     questions: dict[Hashable, Question] = {
-        place: Question(user, _with_account(state, user, each.spec), each.script, default, privileged)
+        place: Question(user, _as_booked(state, user, each.spec), each.script, default, privileged)
         for place, each in fresh.items()
         if place not in call.verdicts
     }
@@ -49,10 +51,11 @@ def screen(
     return tuple(screened), notes
 
 
-def _with_account(state: State, owner: Identity, spec: JobSpec) -> JobSpec:
-    """So that leaving the account out, or spelling it otherwise, gets round no rule."""
+def _as_booked(state: State, owner: Identity, spec: JobSpec) -> JobSpec:
+    """So that leaving the account out, or spelling a name in capitals, gets round no rule."""
     with suppress(RequestError):
-        return replace(spec, account=accounts.with_defaults(state, owner.user, spec).account)
+        account, qos, wckey = _BOOKING(accounts.with_defaults(state, owner.user, spec))
+        return replace(spec, account=account, qos=spec.qos and qos, wckey=spec.wckey and wckey)
     return spec
 
 
@@ -67,8 +70,8 @@ def review(state: State, call: Asked, wanted: JobFilter, propose: Callable[[Job]
         if job.active and may_control(state, call, job) and (key := _key(job)) not in call.verdicts:
             with suppress(RequestError):  # which the update itself will report
                 spec, script = propose(job), state.families[job.family].script
-                if spec.account != job.spec.account:
-                    spec = _with_account(state, job.owner, spec)
+                if _BOOKING(spec) != _BOOKING(job.spec):
+                    spec = _as_booked(state, job.owner, spec)
                 started = job.state is not JobState.PENDING
                 questions[key] = Question(
                     job.owner, spec, script, default, privileged, job.family, job.spec, started

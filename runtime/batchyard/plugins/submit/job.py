@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from os import fsdecode
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import msgspec
@@ -96,7 +97,7 @@ class Job:
     @property
     def options(self) -> Mapping[str, str]:
         """From the manifest."""
-        return self._options
+        return MappingProxyType(self._options)
 
     @property
     def partitions(self) -> list[str]:
@@ -123,7 +124,8 @@ class Job:
         """That of a batch job."""
         script = self._question.script
         entries = fsdecode(script.inheritance.environment).split("\0") if script else []
-        return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+        pairs = (entry.partition("=") for entry in entries)
+        return MappingProxyType({name: value for name, _, value in pairs if name})
 
     @property
     def id(self) -> int | None:
