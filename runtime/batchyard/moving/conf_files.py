@@ -157,7 +157,8 @@ class Conf:
             if "*" in path.name
             else [path]
         )
-        if paths == [path] and not path.exists() and (copy := self.folder / path.name).is_file():
+        copies = (self.folder.joinpath(*path.parts[start:]) for start in range(1, len(path.parts)))
+        if paths == [path] and not path.exists() and (copy := next(filter(Path.is_file, copies), None)):
             self.note(f"{place}: there is no {path}, so {copy} was read instead")
             paths = [copy]
         for each in paths:

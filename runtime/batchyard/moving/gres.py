@@ -1,5 +1,6 @@
 """A node's GPUs and other generic resources: slurm.conf counts them, and gres.conf adds types and files."""
 
+import re
 from typing import Any, NamedTuple
 
 from batchyard.moving import values
@@ -7,6 +8,8 @@ from batchyard.moving.conf_files import Conf, Settings
 
 _SHARED_GPUS = ("mps", "shard")
 _MAX_GPUS = 1024
+_MIG_SLICE = re.compile(r"[0-9]g\.[0-9]+gb", re.IGNORECASE)
+"""CUDA knows these only by UUID, and each has several device files."""
 
 
 class _Declared(NamedTuple):
@@ -62,7 +65,9 @@ def _fields(line: Settings, described: list[_Declared]) -> dict[str, Any]:
     counted: dict[str, int] = {}
     gpus = []
     for each in line.get("Gres", _listed) or ():
-        if each.name == "gpu":
+        if each.name == "gpu" and _MIG_SLICE.search(each.type):
+            line.note("Gres", f"{each.type} is left out, since MIG slices cannot be given to jobs on a host")
+        elif each.name == "gpu":
             gpus.append(each)
         elif each.name in _SHARED_GPUS:
             line.note("Gres", f"{each.name} is left out, since a GPU is given to one job at a time")

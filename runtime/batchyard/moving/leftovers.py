@@ -45,6 +45,16 @@ _ADVICE = {
 }
 
 
+_UNREAD = {
+    "cgroup.conf": "each job is held to its CPUs, memory and GPUs; see docs/containers.md",
+    "job_container.conf": "each job has a TMPDIR of its own under `containers.tmpDir`, and shares /tmp",
+    "job_submit.lua": "write its rules as a `submitPolicy`",
+    "oci.conf": "see docs/images.md",
+    "plugstack.conf": "there are no SPANK plugins; for Pyxis's options, see docs/images.md",
+    "topology.yaml": "list its switches in `topology.switches`",
+}
+
+
 def _is_needless(setting: Setting) -> bool:
     key, value = setting.key.lower(), setting.value.lower()
     return key in _NEEDLESS or value.rpartition("/")[2] == "none" or _AS_HERE.get(key) == value
@@ -58,6 +68,9 @@ def unused(conf: Conf) -> Iterator[str]:
 
 
 def summaries(conf: Conf) -> Iterator[str]:
+    for name, advice in _UNREAD.items():
+        if (conf.folder / name).is_file():
+            yield f"{name}: not read; {advice}"
     rest = conf.unasked()
     if obsolete := [each.key for each in rest if each.key.lower() in _OBSOLETE]:
         yield f"Skipped, being obsolete or a vendor's: {', '.join(obsolete)}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from batchyard.model import hostlist
+from batchyard.model.constraint import FEATURE_PATTERN
 from batchyard.model.limits import MAX_HOSTS
 from batchyard.model.manifest import NodeSet
 from batchyard.moving import values
@@ -132,9 +133,10 @@ def _hardware(line: Settings) -> dict[str, Any]:
         )
     part = Part(line, NodeSet, cpus=cpus, memory=values.quantity(memory))
     part.put("Sockets", "sockets", sockets if sockets and not cpus % sockets else None)
-    part.carry(
-        "Features Feature", "features", lambda text: list(dict.fromkeys(filter(None, text.split(","))))
-    )
+    features = list(dict.fromkeys(filter(None, map(str.strip, line.text("Features Feature").split(",")))))
+    if odd := [name for name in features if not re.fullmatch(FEATURE_PATTERN, name)]:
+        line.note("Features Feature", f"left out, since no --constraint could name them: {', '.join(odd)}")
+    part.put("Features Feature", "features", [name for name in features if name not in odd])
     part.carry("Weight", "weight", values.limit)
     part.carry("TmpDisk", "tmpDisk", values.memory)
     return part.fields

@@ -23,7 +23,7 @@ _LISTS = {
     "DenyQos": "denyQos",
 }
 _HARMLESS = {
-    "AllocNodes": "all", "Hidden": "no", "LLN": "no", "ExclusiveUser": "no", "ReqResv": "no",
+    "AllocNodes": "all", "Hidden": "no", "LLN": "no", "ReqResv": "no",
     "DisableRootJobs": "no", "MaxCPUsPerNode": "unlimited", "OverTimeLimit": "0",
 }  # fmt: skip
 """What Batchyard has no field for, and the value that it goes by."""
@@ -81,7 +81,7 @@ def _fields(line: Settings) -> dict[str, Any]:
     part.carry("PriorityJobFactor Priority", "priorityJobFactor")
     part.put("PreemptMode", "preemptMode", preempt_mode(line))
     part.carry("GraceTime", "graceSeconds")
-    part.carry("TRESBillingWeights", "billingWeights", values.as_written)
+    part.put("TRESBillingWeights", "billingWeights", values.tres_weights(line, "TRESBillingWeights") or None)
     for key, value in _HARMLESS.items():
         if line.text(key).lower() not in ("", value):
             line.note(key, "not carried over")
@@ -105,6 +105,8 @@ def _sharing(part: Part) -> None:
     cluster, mode = line.conf.cluster, line.text(keys).partition(":")[0].upper()
     if mode == "EXCLUSIVE" or cluster.get("SelectType", values.plugin) == "linear":
         part.put(keys, "exclusive", True)
+    elif line.get("ExclusiveUser", values.truth):
+        line.note("ExclusiveUser", "users now share these nodes; `exclusive: true` gives each job its own")
     if mode == "FORCE":
         most = line.get(keys, lambda text: values.count(text.partition(":")[2] or str(_FORCED_BY_DEFAULT)))
         part.put(keys, "oversubscribe", most)

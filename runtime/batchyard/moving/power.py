@@ -18,8 +18,9 @@ def power(cluster: Settings, partitions: Mapping[str, Settings], nodes: Nodes) -
     part.carry("SuspendProgram", "suspendProgram", str)
     part.carry("ResumeProgram", "resumeProgram", str)
     has_programs = len(part.fields) == 2
-    part.carry("SuspendTimeout", "suspendTimeout")
-    part.carry("ResumeTimeout", "resumeTimeout")
+    for key, field in ("SuspendTimeout", "suspendTimeout"), ("ResumeTimeout", "resumeTimeout"):
+        given = (line.get(key, values.count) for line in (cluster, *partitions.values()))
+        part.put(key, field, max(filter(None, given), default=None))
     usual = cluster.get("SuspendTime", _idle_seconds)
     own = {
         name: line.get("SuspendTime", _idle_seconds)

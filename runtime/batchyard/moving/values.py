@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from batchyard.model.policy import tres_name
 from batchyard.model.section import NAME_PATTERN, Section
 from batchyard.model.units import parse_minutes
 from batchyard.moving.conf_files import Settings
@@ -70,6 +71,18 @@ def as_written(text: str) -> dict[str, str]:
 
 def assignments(text: str) -> dict[str, str]:
     return {key.lower(): value for key, value in as_written(text).items()}
+
+
+def tres_weights(settings: Settings, key: str) -> dict[str, str]:
+    """Without those of what nothing here counts, such as `fs/disk`."""
+    weights = as_written(settings.text(key))
+    for each in list(weights):
+        try:
+            tres_name(each)
+        except ValueError:
+            settings.note(key, f"not carried over: {each[:80]}")
+            del weights[each]
+    return weights
 
 
 class Part:
