@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from batchyard.model.process import RESOURCE_LIMITS
 from batchyard.moving import conf_files
 from batchyard.moving.conf_files import ConfError
 from batchyard.moving.conversion import convert
@@ -188,6 +189,15 @@ def test_a_gres_conf_without_node_names_holds_for_nodes_that_have_gpus(read):
         ("AccountingStorageEnforce=all", "enforcement", {"associations": True}),
         ("HealthCheckProgram=/x HealthCheckInterval=0", "healthCheck", None),
         ("SuspendProgram=/x ResumeProgram=/y SuspendTime=-1", "power", None),
+        ("PropagateResourceLimitsExcept=CPU,MEMLOCK", "containers", {"nodeLimits": ["CPU", "MEMLOCK"]}),
+        ("PropagateResourceLimits=NONE", "containers", {"nodeLimits": list(RESOURCE_LIMITS)}),
+        ("PropagateResourceLimits=ALL", "containers", {"nodeLimits": []}),
+        ("PriorityWeightTRES=CPU=1,BB/datawarp=2", "priority", {"weights": {"tres": {"cpu": 1}}}),
+        (
+            "SuspendProgram=/x ResumeProgram=/y SuspendTime=300\nPartitionName=q ResumeTimeout=900",
+            "power",
+            {"suspendProgram": "/x", "resumeProgram": "/y", "resumeTimeout": 900},
+        ),
         ("SwitchType=switch/hpe_slingshot", "switch", {"plugin": "hpe_slingshot"}),
     ],
 )
@@ -246,3 +256,40 @@ def test_a_mistake_is_refused_with_its_place(read, text, problem):
 
 def test_licences(read):
     assert spec(read(f"Licenses=fluent:30,Ansys\n{LEAST}"))["licenses"] == {"fluent": 30, "Ansys": 1}
+
+
+def test_a_copied_folders_includes_are_found_in_its_subfolders(read, tmp_path):
+    (tmp_path / "pcluster").mkdir()
+    (tmp_path / "pcluster" / "nodes.conf").write_text(LEAST)
+    assert list(hardware(read("include /absent/etc/pcluster/nodes.conf"))) == ["n[1-4]"]
+
+
+def test_what_no_manifest_can_hold_is_listed_and_the_rest_comes_over(read):
+    found = read(
+        'NodeName=g RealMemory=9 Features="ib,a b" Gres=gpu:a100:1,gpu:a100_1g.10gb:7\n'
+        'PartitionName=p Nodes=g TRESBillingWeights="CPU=1,fs/disk=2"',
+        plugstack="required spank_pyxis.so",
+    )
+    assert hardware(found)["g"] == {
+        "cpus": 1,
+        "memory": "9Mi",
+        "features": ["ib"],
+        "gpus": 1,
+        "gpuType": "a100",
+    }
+    assert found.manifest.spec.partitions[0].billing_weights == {"CPU": "1"}
+    for note in "name them: a b", "a100_1g.10gb is left out", "over: fs/disk", "plugstack.conf: not read":
+        assert note in "\n".join(found.notes)
+
+
+@pytest.mark.parametrize(
+    ("plugin", "text", "root"),
+    [
+        ("tree", "SwitchName=MF0;a/U1 Nodes=n[1-2]\nSwitchName=top Switches=MF0;a/U1", "top"),
+        ("block", "BlockName=MF0_a_U1 Nodes=n[1-2]\nBlockSizes=2", "all-blocks"),
+    ],
+)
+def test_a_fabrics_own_names_and_blocks_become_switches(read, plugin, text, root):
+    assert spec(read(f"TopologyPlugin=topology/{plugin}\n{LEAST}", topology=text))["topology"] == {
+        "switches": [{"name": "MF0_a_U1", "nodes": "n[1-2]"}, {"name": root, "switches": "MF0_a_U1"}]
+    }

@@ -55,6 +55,7 @@ class JobRecord(Record, frozen=True):
     pausable: bool = False
     """False where a release whose shepherds know no Pause began the job."""
     switch_path: str = ""
+    node_limits: tuple[str, ...] = ()
 
 
 class Claim(Record, frozen=True):

@@ -189,4 +189,5 @@ class Settings:
             self.configure.task_epilog,
             pausable=True,
             switch_path=self.configure.switch_path,
+            node_limits=self.configure.node_limits,
         )

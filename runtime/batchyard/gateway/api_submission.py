@@ -14,12 +14,12 @@ from batchyard.gateway.api_request import JobRequest
 from batchyard.gateway.typed import call
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.limits import MAX_JOBS_PER_REQUEST, MAX_REQUEST_BYTES
+from batchyard.model.process import RESOURCE_LIMITS
 from batchyard.slurm.session import CommandError, Session
 from batchyard.slurm.submit.sbatch import read_submission
 from batchyard.slurm.submit.settings import Settings
 from batchyard.transport.requests import GetCluster, Reply, Request, Submission
 
-_LIMITS = ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK")
 _INLINE = "script"
 _ENVELOPE_BYTES = 1024
 
@@ -63,7 +63,9 @@ class SubmissionReader:
         self.session_id = os.getsid(0)
         # Not os.umask, which would change it under other threads.
         self.umask = int(re.findall(rb"Umask:\s*([0-7]+)", Path("/proc/self/status").read_bytes())[0], 8)
-        self.limits = tuple((n, resource.getrlimit(getattr(resource, f"RLIMIT_{n}"))[0]) for n in _LIMITS)
+        self.limits = tuple(
+            (n, resource.getrlimit(getattr(resource, f"RLIMIT_{n}"))[0]) for n in RESOURCE_LIMITS
+        )
 
     def read(self, request: JobRequest) -> Submission:
         """Raises RequestError."""

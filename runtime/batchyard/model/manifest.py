@@ -12,6 +12,7 @@ from batchyard.model.licenses import NAME_PATTERN as LICENSE_PATTERN
 from batchyard.model.limits import MAX_AMOUNT, MAX_ARRAY_SIZE, MAX_HOSTS
 from batchyard.model.policy import Enforcement, Priority
 from batchyard.model.preemption import PartitionState, Preemption, PreemptMode
+from batchyard.model.process import ResourceLimit
 from batchyard.model.profile import Source
 from batchyard.model.section import NAME_PATTERN, PATH_PATTERN, Section
 from batchyard.model.submit_policy import SubmitPolicy
@@ -250,6 +251,10 @@ class Containers(Section, frozen=True):
     task_epilog: Annotated[
         str, Meta(pattern=PATH_PATTERN, description="Run as the user after each task and script.")
     ] = ""
+    node_limits: Annotated[
+        tuple[ResourceLimit, ...],
+        Meta(description="The `ulimit`s that jobs take from their node, unless `--propagate` names them."),
+    ] = ("MEMLOCK",)
     tmp_dir: Annotated[str, Meta(pattern=r"^/", description="Where jobs' private TMPDIRs are made.")] = "/tmp"
     debug: Annotated[
         tuple[Literal["calls", "times"], ...], Meta(description="Log every container call, and its time.")

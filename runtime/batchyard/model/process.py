@@ -1,6 +1,11 @@
 """Who a job's processes run as, and what they inherit from the command that asked for them."""
 
+from typing import Literal, get_args
+
 from batchyard.model.record import Count, Record, Text
+
+ResourceLimit = Literal["AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK"]
+RESOURCE_LIMITS: tuple[ResourceLimit, ...] = get_args(ResourceLimit)
 
 
 class Identity(Record, frozen=True):
@@ -28,6 +33,8 @@ class Inheritance(Record, frozen=True):
     umask: Count = 0o022
     limits: tuple[tuple[Text, int], ...] = ()
     """Soft limits by name without `RLIMIT_`, such as ("NOFILE", 1024); -1 is unlimited."""
+    limits_chosen: bool = False
+    """By --propagate, so they hold over `containers.nodeLimits`."""
 
 
 class Streams(Record, frozen=True):

@@ -6,6 +6,7 @@ from typing import Any
 
 from batchyard.model import licenses, manifest, policy
 from batchyard.model.preemption import Preemption
+from batchyard.model.process import RESOURCE_LIMITS
 from batchyard.model.units import parse_minutes
 from batchyard.moving import values
 from batchyard.moving.conf_files import Settings
@@ -49,11 +50,8 @@ def _priority(cluster: Settings) -> Fields:
     weights, part = Part(cluster, policy.Weights), Part(cluster, policy.Priority)
     for key, field in _WEIGHTS.items():
         weights.carry(f"PriorityWeight{key}", field)
-    weights.carry(
-        "PriorityWeightTRES",
-        "tres",
-        lambda text: {name: values.count(weight) for name, weight in values.assignments(text).items()},
-    )
+    by_tres = values.tres_weights(cluster, "PriorityWeightTRES").items()
+    weights.carry("PriorityWeightTRES", "tres", lambda _: {k.lower(): values.count(n) for k, n in by_tres})
     if weights.fields and cluster.get("PriorityType", values.plugin) == "basic":
         cluster.note("PriorityType", "the weights are left out, since Slurm did not use them")
     elif weights.fields:
@@ -126,6 +124,11 @@ def _containers(cluster: Settings) -> Fields:
         else:
             part.carry(key, field, str)
     part.carry("TmpFS", "tmpDir", str)
+    kept, passed = cluster.words("PropagateResourceLimitsExcept"), cluster.words("PropagateResourceLimits")
+    if kept or passed:
+        named = {word.upper().removeprefix("RLIMIT_") for word in kept or passed}
+        limits = [name for name in RESOURCE_LIMITS if named.isdisjoint((name, "ALL")) != bool(kept)]
+        part.put("PropagateResourceLimitsExcept PropagateResourceLimits", "nodeLimits", limits)
     return part.fields
 
 

@@ -178,6 +178,7 @@ class Configure(Message, frozen=True):
     check_gpus: bool = True
     task_prolog: str = ""
     task_epilog: str = ""
+    node_limits: tuple[str, ...] = ()
 
 
 class Witnesses(Message, frozen=True):

@@ -28,12 +28,14 @@ def _encoded(text: dict[str, str]) -> Environment:
 
 
 @lru_cache(maxsize=8)
-def _changed_limits(wanted: tuple[tuple[str, int], ...]) -> list[tuple[int, tuple[int, int]]]:
+def _changed_limits(
+    wanted: tuple[tuple[str, int], ...], kept: tuple[str, ...]
+) -> list[tuple[int, tuple[int, int]]]:
     """A soft limit above the node's hard one is lowered to it, as in Slurm."""
     changes = []
     for name, soft in wanted:
         kind = getattr(resource, f"RLIMIT_{name}", None)
-        if kind is not None:
+        if kind is not None and name not in kept:
             present, hard = resource.getrlimit(kind)
             if hard != resource.RLIM_INFINITY and not 0 <= soft <= hard:
                 soft = hard
@@ -69,7 +71,9 @@ class Plan:
             job.owner,
             workdir,
             inheritance.umask,
-            _changed_limits(inheritance.limits),
+            _changed_limits(
+                inheritance.limits, () if inheritance.limits_chosen else launch.record.node_limits
+            ),
             not append,
             inheritance.login_environment,
             os.fsencode(launch.commands),
@@ -132,8 +136,9 @@ class Plan:
 
     def _implied_gpu_binding(self) -> GpuBinding:
         own, of_job = self._step.spec.resources, self._job.spec.resources
-        asked = own if own.gpus_per_task or own.tasks_per_gpu else of_job
-        return GpuBinding(asked.gpus_per_task, asked.tasks_per_gpu if self._step.task_count > 1 else None)
+        alone = self._step.task_count == 1
+        asked = own if own.gpus_per_task or own.tasks_per_gpu or (alone and own.wants_gpus) else of_job
+        return GpuBinding(asked.gpus_per_task, None if alone else asked.tasks_per_gpu)
 
     @property
     def cpus_per_task(self) -> int:

@@ -21,7 +21,7 @@ from batchyard.dispatcher.core.events import Asked, ReadManifest, Refer
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Reason
-from batchyard.model.manifest import BatchCluster, NodeSet
+from batchyard.model.manifest import BatchCluster, Containers, NodeSet
 from batchyard.model.node import HEALTH_TAG, Node, Power
 from batchyard.plugins.registry import PluginError
 from batchyard.plugins.sched.pool import Pool
@@ -79,7 +79,7 @@ def configure_order(state: State, node: Node) -> Configure:
             gpus=node_set.gpus,
             gpu_devices=node_set.gpu_devices,
         ),
-        replace(spec.containers, task_prolog="", task_epilog=""),
+        replace(spec.containers, task_prolog="", task_epilog="", node_limits=Containers().node_limits),
         spec.switch,
         spec.timeouts,
         spec.profiles,
@@ -89,6 +89,7 @@ def configure_order(state: State, node: Node) -> Configure:
         check_gpus=node_set.check_gpus,
         task_prolog=spec.containers.task_prolog,
         task_epilog=spec.containers.task_epilog,
+        node_limits=spec.containers.node_limits,
     )
 
 

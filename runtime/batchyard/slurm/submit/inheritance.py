@@ -4,13 +4,12 @@ import os
 import re
 
 from batchyard.model.limits import MAX_ENVIRONMENT_BYTES
-from batchyard.model.process import Inheritance
+from batchyard.model.process import RESOURCE_LIMITS, Inheritance
 from batchyard.slurm.submit.job import OPTION_VARIABLES
 from batchyard.slurm.submit.settings import Settings
 
 # A comma within quotes is part of the value, and as in Slurm so are the quotes.
 _ITEM = re.compile(r"""(?:"[^"]*"|'[^']*'|[^,])+""")
-_LIMITS = {"AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK"}
 
 
 async def read_inheritance(settings: Settings, implied: dict[str, str], arguments: int) -> Inheritance:
@@ -54,6 +53,7 @@ async def read_inheritance(settings: Settings, implied: dict[str, str], argument
         login,
         int(umask, 8) if re.fullmatch("0?[0-7]{1,3}", umask) else session.umask,
         _limits(settings),
+        "propagate" in settings,
     )
 
 
@@ -71,6 +71,6 @@ def _limits(settings: Settings) -> tuple[tuple[str, int], ...]:
     names = {name.removeprefix("RLIMIT_") for name in (settings.get("propagate") or "ALL").upper().split(",")}
     if "ALL" in names:
         return settings.session.limits
-    for name in names - _LIMITS - {"NONE"}:
+    for name in names - {*RESOURCE_LIMITS, "NONE"}:
         raise settings.error(f"Bad rlimit name: {name}", f"--propagate={settings['propagate']} is not valid.")
     return tuple(limit for limit in settings.session.limits if limit[0] in names)
