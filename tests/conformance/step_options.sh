@@ -43,3 +43,15 @@ srun --exclusive -c2 echo | wc -l; salloc -Q -N2 -c4 srun -c2 echo | wc -l
 
 #: step-options-preserve-env
 salloc -Q -N2 -n4 srun -E -N1 -n1 sh -c 'echo $SLURM_NNODES $SLURM_NTASKS $SLURM_TASKS_PER_NODE $SLURM_STEP_NUM_TASKS'
+
+#: packed-tasks
+where() { srun -Q "$@" printenv SLURMD_NODENAME | sort | uniq -c | xargs; }
+export -f where
+salloc -Q -N3 --exclusive bash -c 'where -n12 -m pack; where -N3 -n12 -m pack; where -n20 -m block:block,Pack; where -n12 -m block,nopack'
+salloc -Q -N2 --exclusive -m block,pack bash -c 'where -n10'
+
+#: wishes-about-hardware
+for option in --cpu-freq=Performance --cpu-freq=2000000-2400000:OnDemand --accel-bind=g \
+    --core-spec=1 --network=sharp --exclusive=user; do
+    srun "$option" echo "$option" 2>/dev/null
+done

@@ -35,6 +35,8 @@ class StepSpec(Record, frozen=True):
     no_kill: bool = False
     reserved_ports: Positive | None = None
     profiling: Profiling | None = None
+    pack: bool = False
+    """A `block` layout fills its first nodes, instead of being even."""
 
 
 class Program(Record, frozen=True):

@@ -85,3 +85,10 @@ busy=$(submit --exclusive -w n1,n3,n5 --wrap 'sleep 60'); running "$busy"
 id=$(submit -N2 --switches=1@4:00 -o out --wrap 'echo $SLURM_JOB_NODELIST')
 sleep 1; squeue -h -j "$id" -o %T
 scancel "$busy"; finished "$id"; grep -cE '^n.(1-2|3-4|5-6).$' out
+
+#: gres-steps-side-by-side
+echo 'echo $CUDA_VISIBLE_DEVICES >>seen; until [ "$(wc -l <seen)" = 4 ]; do sleep 0.05; done' >show
+script 'for i in 1 2 3 4; do srun -Q --exact -n1 sh show & done; wait; sort seen' \
+    'srun -n1 --gres=gpu:2 printenv CUDA_VISIBLE_DEVICES'
+sbatch -Q -W -o out -w n5 -n4 --gpus-per-task=1 job.sh; cat out
+salloc -Q -N2 --gpus-per-task=4 printenv SLURM_NTASKS

@@ -90,7 +90,7 @@ def test_a_zone_file_outside_the_database_is_not_read(tmp_path):
         (hardware_values.gres, "gpu:2080:2", {"gpu:2080": 2}),
         (hardware_values.gpus, "a100,v100:2", {"gpu:a100": 1, "gpu:v100": 2}),
         (hardware_values.switches, "2@1:30", (2, 90)),
-        (values.distribution, "cyclic:block", ("cyclic", None)),
+        (values.distribution, "cyclic:block", ("cyclic", None, False)),
         (values.cpu_binding, "q", None),
         (values.cpu_binding, "v,map_cpu:0x10,2*2", CpuBinding("map_cpu", ((16,), (2,), (2,)), True)),
         (values.cpu_binding, "mask_cpu:0x3,c", CpuBinding("mask_cpu", ((0, 1), (2, 3)))),

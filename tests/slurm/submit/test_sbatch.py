@@ -32,7 +32,6 @@ def refusal(cluster, *arguments, **options):
         ("--gpus=a100:1,v100:1", "GPUs of several types"),
         ('--constraint="scratch"', "no node has the feature 'scratch'"),
         ("--res X", "there is no reservation X"),
-        ("--threads-per-core=2", "a core with one thread"),
         ("-d afterok:1,afterok:2?afterok:3", "not both"),
         ("--array=1-3%x", "invalid array throttle"),
         ("--cpus-per-gpu=2", "needs --gpus"),
@@ -41,6 +40,14 @@ def refusal(cluster, *arguments, **options):
 )
 def test_a_mistaken_or_unsupported_directive_is_refused_with_its_cause(cluster, directive, cause):
     assert cause in refusal(cluster, cluster.script(f"#SBATCH {directive}", "true"))
+
+
+def test_a_wish_that_cannot_be_met_gets_a_warning(cluster):
+    wishes = "--gpu-freq=high --exclusive=user --threads-per-core=2 --core-spec=0"
+    assert cluster.sh(f"sbatch --test-only {wishes} --wrap true 2>&1").splitlines()[:-1] == [
+        "sbatch: Warning: --gpu-freq has no effect, since clock frequencies are not managed",
+        "sbatch: Warning: --exclusive=user takes whole nodes, as --exclusive does",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +69,7 @@ def test_a_badly_saved_or_oversized_script_is_refused_with_its_cause(cluster, te
 
 
 def test_a_refused_option_names_the_variable_that_set_it(cluster):
-    assert "(set by SBATCH_NETWORK)" in refusal(cluster, "--wrap=true", env={"SBATCH_NETWORK": "x"})
+    assert "(set by SBATCH_POWER)" in refusal(cluster, "--wrap=true", env={"SBATCH_POWER": "x"})
 
 
 def test_a_bad_option_is_reported_without_waiting_for_the_script(cluster):
@@ -113,6 +120,12 @@ def test_propagate_chooses_the_limits_that_are_passed_on(cluster):
         f"{submit} -o with --propagate=NOFILE; sbatch -W --wrap 'ulimit -Sn' -o without --propagate=CORE"
     )
     assert cluster.sh("cat with") == "123" != cluster.sh("cat without")
+
+
+def test_a_login_hosts_limit_on_locked_memory_is_passed_on_only_if_named(cluster):
+    show = "sh -c 'ulimit -Sl'"
+    usual, named = cluster.sh(f"ulimit -Sl 12; srun {show}; srun --propagate=MEMLOCK {show}").split()
+    assert (usual, named) == (cluster.sh(show), "12")
 
 
 def test_amounts_of_and_per_gpu_are_shared_evenly(make_cluster):

@@ -1,7 +1,7 @@
 """Lays a step out within its job's allocation. Steps share no CPU or GPU unless one overlaps."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
@@ -17,9 +17,14 @@ from batchyard.model.step import BATCH_STEP, Step, StepShare, StepSpec
 
 def lay_out(job: Job, spec: StepSpec, running: Iterable[Step]) -> tuple[StepShare, ...] | None:
     """None while other steps are in the way. Raises if it could not fit even without them."""
-    asked = _with_defaults(job, spec)
+    asked, of_job = _with_defaults(job, spec), job.spec.resources
     whole = _candidates(job, spec, asked)
-    shares = _fit(spec, asked, whole)
+    shares = None
+    if of_job.gpus_per_task and not _asks_for_gpus(asked):
+        # Or steps that run side by side would each give their first task the job's first GPU.
+        each = replace(asked, gpus_per_task=of_job.gpus_per_task, gpu_type=of_job.gpu_type)
+        asked = each if (shares := _fit(spec, each, whole)) else asked
+    shares = shares or _fit(spec, asked, whole)
     if shares is None and asked.tasks and asked.tasks_per_node:
         # Slurm too lets the task count win where the job's CPUs lie unevenly.
         asked = replace(asked, tasks_per_node=None)
@@ -27,7 +32,9 @@ def lay_out(job: Job, spec: StepSpec, running: Iterable[Step]) -> tuple[StepShar
     if shares is None:
         raise _why_not(asked, whole)
     rivals = [step for step in running if step.id != BATCH_STEP and not step.spec.overlap]
-    return _fit(spec, asked, _less(whole, rivals, spec)) if rivals and not spec.overlap else shares
+    return (
+        _fit(spec, asked, _less(job, whole, rivals, spec, asked)) if rivals and not spec.overlap else shares
+    )
 
 
 def _asks_for_gpus(asked: Resources) -> bool:
@@ -71,16 +78,17 @@ def _candidates(job: Job, spec: StepSpec, asked: Resources) -> list[Share]:
     return shares
 
 
-def _less(shares: list[Share], rivals: list[Step], spec: StepSpec) -> list[Share]:
+def _less(job: Job, shares: list[Share], rivals: list[Step], spec: StepSpec, asked: Resources) -> list[Share]:
     cpus: dict[str, set[int]] = {}
     gpus: dict[str, set[int]] = {}
     amounts: dict[str, Counter[str]] = {}
     for step in rivals:
         busy = set(step.busy_nodes)
+        holds_gpus = _asks_for_gpus(step.spec.resources) or job.spec.resources.gpus_per_task
         for part in step.shares:
             if part.node in busy:
                 cpus.setdefault(part.node, set()).update(part.cpus)
-                if _asks_for_gpus(step.spec.resources) and _asks_for_gpus(spec.resources):
+                if holds_gpus and _asks_for_gpus(asked):
                     gpus.setdefault(part.node, set()).update(part.gpus)
                 if step.spec.resources.gres and spec.resources.gres:
                     amounts.setdefault(part.node, Counter()).update(dict(part.gres))
@@ -158,14 +166,16 @@ def _fit(spec: StepSpec, asked: Resources, free: list[Share]) -> tuple[StepShare
         # The job's tasks were placed by where its GPUs are.
         by_gpus = {share.node: share.tasks for share in shares}
         rooms = by_gpus if all(count <= rooms[name] for name, count in by_gpus.items()) else rooms
-    ranks = _ranks(spec, tasks, {share.node: rooms[share.node] for share in shares})
+    ranks = _ranks(
+        spec, tasks, len(shares) if required else least, {share.node: rooms[share.node] for share in shares}
+    )
     used = [(share, held) for share, held in zip(shares, ranks, strict=True) if held]
     portions = deal(asked.gpus, [gpus[share.node] for share, _ in used]) if asked.gpus else [0] * len(used)
     parts = [_part(spec, asked, *pair, portion) for pair, portion in zip(used, portions, strict=True)]
     return tuple(parts) if all(len(part.ranks) <= rooms[part.node] for part in parts) else None
 
 
-def _ranks(spec: StepSpec, tasks: int, rooms: dict[str, int]) -> list[list[int]]:
+def _ranks(spec: StepSpec, tasks: int, least: int, rooms: dict[str, int]) -> list[list[int]]:
     if spec.distribution == "arbitrary":
         by_node: dict[str, list[int]] = {name: [] for name in rooms}
         for rank, name in enumerate(spec.resources.required_nodes[:tasks]):
@@ -174,7 +184,15 @@ def _ranks(spec: StepSpec, tasks: int, rooms: dict[str, int]) -> list[list[int]]
     dealt = spread(tasks, list(rooms.values()), spec.plane_size if spec.distribution == "plane" else 1)
     if spec.distribution in ("cyclic", "plane"):
         return dealt
-    return [list(range(*bounds)) for bounds in pairwise(accumulate(map(len, dealt), initial=0))]
+    counts = _packed(tasks, least, list(rooms.values())) if spec.pack else map(len, dealt)
+    return [list(range(*bounds)) for bounds in pairwise(accumulate(counts, initial=0))]
+
+
+def _packed(tasks: int, least: int, rooms: list[int]) -> Iterator[int]:
+    """Each node is filled in turn, but leaves a task for each other that the step must have."""
+    for used, room in enumerate(rooms, 1):
+        yield (count := min(room, tasks - max(least - used, 0)))
+        tasks -= count
 
 
 def _part(spec: StepSpec, asked: Resources, share: Share, ranks: list[int], portion: int) -> StepShare:

@@ -79,6 +79,9 @@ def with_gres(settings: Settings, resources: Resources, *, in_job: bool) -> Reso
     elif tasks_per_gpu and resources.tasks and resources.gpus_per_node is None:
         gpus = _divide(resources.tasks, tasks_per_gpu, "--ntasks", "--ntasks-per-gpu")
         resources = replace(resources, gpus=gpus)
+    elif resources.gpus_per_task and not (in_job or resources.tasks or resources.tasks_per_node):
+        # So that SLURM_NTASKS is set, as Slurm sets it.
+        resources = replace(resources, tasks=None if resources.max_nodes else resources.min_nodes)
     cpus, memory = settings.get("cpus-per-gpu"), settings.get("mem-per-gpu")
     if not resources.wants_gpus:
         # A step that counts no GPUs has the job's, with the CPUs and memory that go with them.

@@ -7,7 +7,7 @@ from batchyard.model.gres import GRES_PATTERN, is_gpu
 from batchyard.model.limits import MAX_AMOUNT, MAX_NUMBER
 from batchyard.model.step import GpuBinding
 from batchyard.model.units import parse_seconds
-from batchyard.slurm.submit.values import NotNumeric, Unsupported, number, positive, text
+from batchyard.slurm.submit.values import NotNumeric, number, positive, text
 
 _COUNT = re.compile(r"([0-9]{1,18})(?:([KMGTP])(?:i?B)?)?", re.IGNORECASE | re.ASCII)
 _KEY = re.compile(f"{GRES_PATTERN}(:{GRES_PATTERN})?")
@@ -73,8 +73,7 @@ def at_least(value: str) -> int | None:
 
 
 def threads(value: str) -> str:
-    if (at_least(value) or 1) > 1:
-        raise Unsupported("each CPU counts as a core with one thread")
+    at_least(value)
     return value
 
 

@@ -127,8 +127,8 @@ def implied_variables(settings: Settings, resources: Resources) -> dict[str, str
         _ECHOED[name]: settings.spellings[name] if name.startswith("gpu") else str(settings[name])
         for name in _ECHOED.keys() & settings.keys()
     }
-    layout, plane_size = settings.get("distribution", (None, None))
-    if layout:
+    layout, plane_size, pack = settings.distribution
+    if layout or pack:
         variables["SLURM_DISTRIBUTION"] = "plane" if plane_size else settings.spellings["distribution"]
     if plane_size:
         variables["SLURM_DIST_PLANESIZE"] = str(plane_size)

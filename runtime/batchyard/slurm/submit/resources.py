@@ -17,7 +17,7 @@ from batchyard.slurm.submit.settings import MEMORY_OPTIONS, Settings
 
 
 def is_arbitrary(settings: Settings) -> bool:
-    return bool(settings.get("distribution", (None,))[0] == "arbitrary")
+    return settings.distribution.layout == "arbitrary"
 
 
 def host_file_names(data: bytes) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 from batchyard.model.errors import RequestError
 from batchyard.model.limits import MAX_HOSTS, MAX_TASKS
@@ -22,6 +22,13 @@ _ALTERNATIVES = (
     ("nodelist", "nodefile"),
 )
 _RIVALS = {name: set(group) - {name} for group in _ALTERNATIVES for name in group}
+_FROM_OTHERS = ("user", "mcs")
+_UNHEEDED = {
+    **dict.fromkeys(("cpu-freq", "gpu-freq"), "clock frequencies are not managed"),
+    **dict.fromkeys(("core-spec", "thread-spec"), "no cores are set aside for the system"),
+    "network": "switch plugins take no options from jobs",
+}
+"""A job gives the same results without these, but whoever times it should know."""
 
 
 def _one_of(*choices: str, why: str = "") -> Callable[[str], str]:
@@ -34,9 +41,7 @@ def _one_of(*choices: str, why: str = "") -> Callable[[str], str]:
 
 
 def _exclusive(value: str) -> bool:
-    if value.lower() in ("user", "mcs"):
-        raise Unsupported("nodes are either shared or taken whole")
-    return value.lower() in ("", "exclusive") or values.yes_or_no(value)
+    return value.lower() in ("", "exclusive", *_FROM_OTHERS) or values.yes_or_no(value)
 
 
 def _partition(value: str) -> str:
@@ -69,9 +74,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"), hardware_values.gpus),
     **dict.fromkeys(("sockets-per-node", "cores-per-socket"), hardware_values.at_least),
     **dict.fromkeys(("time", "time-min"), parse_minutes),
-    **dict.fromkeys(
-        ("core-spec", "thread-spec"), _one_of("0", "", why="no cores are set aside for the system")
-    ),
+    **dict.fromkeys(("core-spec", "thread-spec"), lambda value: values.number(value or "0")),
     "account": _account,
     "acctg-freq": values.sampling_intervals,
     "cpu-bind": values.cpu_binding,
@@ -121,7 +124,7 @@ class Settings(dict[str, Any]):
         """Adds the variables and the command line to any directives."""
         self.add(table.from_environment(self.session.environment), inherited=True)
         self.add(command_line)
-        if self.get("distribution") == ("plane", None):
+        if self.distribution.layout == "plane" and not self.distribution.plane_size:
             size = self.session.environment.get("SLURM_DIST_PLANESIZE")
             if not size:
                 problem = "Invalid plane size or size not specified"
@@ -132,6 +135,11 @@ class Settings(dict[str, Any]):
             self.add([("nodefile", host_file), ("distribution", "arbitrary")])
         if self.get("clusters"):
             await check_clusters(self.session, self["clusters"])
+        for name in sorted(self.keys() & _UNHEEDED.keys()):
+            if self[name]:
+                await self.remark(f"Warning: --{name} has no effect, since {_UNHEEDED[name]}")
+        if (mode := self.spellings.get("exclusive", "").lower()) in _FROM_OTHERS and "jobid" not in self:
+            await self.remark(f"Warning: --exclusive={mode} takes whole nodes, as --exclusive does")
         if self.verbosity and "quiet" in self:
             raise self.error("don't specify both --verbose (-v) and --quiet (-Q)")
         if self.verbosity:
@@ -159,6 +167,10 @@ class Settings(dict[str, Any]):
             self.pop(name, None)  # the order of the keys tells which of two options came later
             self[name], self.spellings[name] = value, spelling
         self.inherited = self.inherited | layer if inherited else self.inherited - layer
+
+    @property
+    def distribution(self) -> values.Distribution:
+        return cast(values.Distribution, self.get("distribution", values.Distribution()))
 
     @property
     def profiling(self) -> Profiling | None:

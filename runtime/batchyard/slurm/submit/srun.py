@@ -123,6 +123,8 @@ def _settle_inherited(settings: Settings, *, in_job: bool) -> None:
         # The dispatcher knows the job's GPUs and memory, and these variables may be an outer job's.
         for name in settings.inherited & {"job-name", *GPU_OPTIONS, *MEMORY_OPTIONS} - {"gres"}:
             settings.drop(name)
+        if settings.distribution.pack and "ntasks" in settings and "nodes" in settings.inherited:
+            settings.drop("nodes")
     if settings.keys() & {"nodelist", "nodefile"}:
         if is_arbitrary(settings) and "distribution" in settings.inherited:
             settings.drop("distribution")
@@ -150,7 +152,7 @@ async def _programs(settings: Settings, command: list[str]) -> tuple[Program, ..
 
 
 def _step(settings: Settings, name: str, resources: Resources, *, in_job: bool) -> StepSpec:
-    layout, plane_size = settings.get("distribution", (None, None))
+    layout, plane_size, pack = settings.distribution
     implies_exact = "cpus-per-task" in settings or (in_job and settings.get("exclusive", False))
     if settings.get("exclusive") and in_job and "overlap" in settings:
         raise settings.error("--exclusive and --overlap are mutually exclusive")
@@ -179,6 +181,7 @@ def _step(settings: Settings, name: str, resources: Resources, *, in_job: bool) 
         no_kill=settings.get("no-kill", False),
         reserved_ports=ports or None,
         profiling=settings.profiling,
+        pack=pack,
     )
 
 

@@ -29,8 +29,6 @@ def _option(
 _works, _hint, _refused = partial(_option, "works"), partial(_option, "hint"), partial(_option, "refused")
 
 _NO_BUFFERS = "there are no burst buffers"
-_NO_SPECIALISED = "Only 0, since no cores are set aside for the system."
-_NO_FREQUENCY = "clock frequencies are not managed"
 _NO_BROADCAST = "programs are not copied to nodes"
 _OWN_IDENTITY = "a job runs as whoever submits it; use sudo or sg"
 
@@ -63,9 +61,9 @@ _COMMON = [
     _works("--no-container-mount-home", "Keep your home out of the image."),
     _works("--no-container-remap-root", "A task in an image always keeps its user."),
     _works("--contiguous", "Nodes that follow one another in the manifest."),
-    _works("-S --core-spec=N", _NO_SPECIALISED, "*_CORE_SPEC"),
+    _hint("-S --core-spec=N", "Cores to leave to the system. It gets a warning.", "*_CORE_SPEC"),
     _works("--cores-per-socket=N", "Only nodes with at least this many CPUs to a socket."),
-    _refused("--cpu-freq=RANGE", _NO_FREQUENCY, "SLURM_CPU_FREQ_REQ"),
+    _hint("--cpu-freq=RANGE", "The CPUs' clock rate. It gets a warning.", "SLURM_CPU_FREQ_REQ"),
     _works("--cpus-per-gpu=N", "CPUs for each GPU.", "*_CPUS_PER_GPU"),
     _works("-c --cpus-per-task=N", "CPUs for each task.", "SRUN_CPUS_PER_TASK"),
     _works("--deadline=TIME", "Drop the job if it cannot end by then."),
@@ -73,21 +71,23 @@ _COMMON = [
     _works("-d --dependency=LIST", "Jobs to wait for, such as `afterok:12:13`.", "SLURM_DEPENDENCY"),
     _works(
         "-m --distribution=LAYOUT",
-        "How tasks go to nodes: `block`, `cyclic`, `plane=N` or `arbitrary`.",
+        "How tasks go to nodes: `block`, `cyclic`, `plane=N` or `arbitrary`. `,pack` fills the first.",
         "SBATCH_DISTRIBUTION SLURM_DISTRIBUTION",
     ),
     _works("-x --exclude=NODES", "Nodes to keep off: a host list, or a file's path with a `/`."),
     _works(
-        "--exclusive[=MODE]", "Whole nodes; for a step, as `--exact`. Not `user` or `mcs`.", "*_EXCLUSIVE"
+        "--exclusive[=MODE]",
+        "Whole nodes, with `user` or `mcs` too. For a step, as `--exact`.",
+        "*_EXCLUSIVE",
     ),
-    _works("-B --extra-node-info=S:C:T", "Sockets, cores and threads at once."),
+    _works("-B --extra-node-info=S:C:T", "Sockets and cores at once. The threads are a hint."),
     _refused("--gid=GROUP", _OWN_IDENTITY),
     _works(
         "--gpu-bind=TYPE",
         "`none`, `closest` (all), `single:N`, `per_task:N`, `map_gpu:LIST` or `mask_gpu:LIST`.",
         "*_GPU_BIND",
     ),
-    _refused("--gpu-freq=SPEC", _NO_FREQUENCY, "*_GPU_FREQ"),
+    _hint("--gpu-freq=SPEC", "The GPUs' clock rates. It gets a warning.", "*_GPU_FREQ"),
     _works("-G --gpus=TYPE:N", "GPUs in all, at least one on each node. The type is optional.", "*_GPUS"),
     _works("--gpus-per-node=TYPE:N", "GPUs on each node.", "*_GPUS_PER_NODE"),
     _works("--gpus-per-socket=TYPE:N", "GPUs for each of `--sockets-per-node`."),
@@ -106,7 +106,7 @@ _COMMON = [
     _works("--mem-per-cpu=SIZE", "Memory for each CPU.", "*_MEM_PER_CPU"),
     _works("--mem-per-gpu=SIZE", "Memory for each GPU.", "*_MEM_PER_GPU"),
     _works("--mincpus=N", "The fewest CPUs on each node."),
-    _refused("--network=TYPE", "switch plugins take no options from jobs", "*_NETWORK"),
+    _hint("--network=TYPE", "Options for the interconnect. It gets a warning.", "*_NETWORK"),
     _works("--nice[=N]", "Lower the job's priority, by 100 if no number is given."),
     _works("-k --no-kill[=off]", "Go on when a node is lost.", "*_NO_KILL"),
     _works("-F --nodefile=FILE", "As `--nodelist`, from a file."),
@@ -136,8 +136,12 @@ _COMMON = [
     _works("--sockets-per-node=N", "Only nodes with at least this many sockets."),
     _works("--spread-job", "Spread the tasks evenly over as many nodes as are free.", "*_SPREAD_JOB"),
     _works("--switches=N@WAIT", "The most leaf switches, and how long to wait for that.", "*_REQ_SWITCH"),
-    _works("--thread-spec=N", _NO_SPECIALISED, "*_THREAD_SPEC"),
-    _works("--threads-per-core=N", "Only 1, since cores have one thread.", "*_THREADS_PER_CORE"),
+    _hint("--thread-spec=N", "Threads to leave to the system. It gets a warning.", "*_THREAD_SPEC"),
+    _hint(
+        "--threads-per-core=N",
+        "How many threads of a core to use. Each thread is a CPU here.",
+        "*_THREADS_PER_CORE",
+    ),
     _works("-t --time=LIMIT", "The time limit: M, M:S, H:M:S, D-H, D-H:M or D-H:M:S.", "*_TIMELIMIT"),
     _works("--time-min=LIMIT", "The time limit may be lowered as far as this, to start sooner."),
     _works("--tmp=SIZE", "Only nodes with at least this much temporary disk space."),
@@ -181,7 +185,7 @@ _SBATCH = [
 ]
 
 _SRUN = [
-    _refused("--accel-bind=OPTIONS", "devices have no affinity"),
+    _hint("--accel-bind=OPTIONS", "Whether tasks get the devices nearest to their CPUs."),
     _refused("--bcast[=PATH]", _NO_BROADCAST, "SLURM_BCAST"),
     _refused("--bcast-exclude=PATHS", _NO_BROADCAST, "SLURM_BCAST_EXCLUDE"),
     _refused("--compress[=TYPE]", _NO_BROADCAST, "SLURM_COMPRESS"),

@@ -2,7 +2,7 @@
 
 import re
 import signal
-from typing import Literal, cast, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 from batchyard.model import indexes
 from batchyard.model.errors import ErrorCode, RequestError
@@ -28,6 +28,7 @@ _BINDINGS = {
     "no": "none", "none": "none", "rank": "rank", "thread": "threads", "threads": "threads", "core": "cores",
     "cores": "cores", "socket": "sockets", "sockets": "sockets", "ldom": "ldoms", "ldoms": "ldoms",
 }  # fmt: skip
+_WITHIN_NODES = {"*", "block", "cyclic", "fcyclic"}
 _MAX_CPU = 65536
 
 
@@ -175,21 +176,27 @@ def dependency(value: str) -> Dependency:
     return Dependency(tuple(conditions), "?" in value)
 
 
-def distribution(value: str) -> tuple[Layout | None, int | None]:
-    """The layout over nodes, and the plane's size. The levels below a node have nothing to spread over."""
+class Distribution(NamedTuple):
+    layout: Layout | None = None
+    plane_size: int | None = None
+    pack: bool = False
+
+
+def distribution(value: str) -> Distribution:
+    """Over nodes. The levels below a node have nothing to spread over."""
     levels, _, packing = value.lower().partition(",")
+    if levels in ("pack", "nopack") and not packing:
+        levels, packing = "*", levels
     layout, *below = levels.split(":")
-    if packing == "pack" or layout == "pack":
-        raise Unsupported("tasks cannot be packed; give --ntasks-per-node")
-    if packing not in ("", "nopack") or len(below) > 2 or set(below) - {"*", "block", "cyclic", "fcyclic"}:
+    if packing not in ("", "pack", "nopack") or len(below) > 2 or set(below) - _WITHIN_NODES:
         raise ValueError(value)
     if layout.startswith("plane="):
-        return "plane", positive(layout.removeprefix("plane="))
-    if layout in ("*", "nopack", "unknown"):
-        return None, None
+        return Distribution("plane", positive(layout.removeprefix("plane=")))
+    if layout in ("*", "unknown"):
+        return Distribution(pack=packing == "pack")
     if layout not in get_args(Layout):
         raise ValueError(value)
-    return cast(Layout, layout), None
+    return Distribution(cast(Layout, layout), pack=packing == "pack")
 
 
 def cpu_binding(value: str) -> CpuBinding | None:
