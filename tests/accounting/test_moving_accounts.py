@@ -38,6 +38,8 @@ add user ann Account=phys,chem DefaultAccount=chem Fairshare=2 MaxTRES=gres/gpu:
     MaxSubmitJobs=7 Priority=5
 add user bo Account=phys QOS-=high DefaultQOS=low GrpWall=10:00:00 MaxTRESPerNode=mem=4G
 add user root Account=phys,chem
+add user root Account=phys Partition=short Fairshare=4 MaxJobs=2
+add user cy Account=chem Partition=short,main GrpTRES=cpu=3
 """
 JOBS = "srun -A phys -q low -p short -n4 sleep 1 & srun -A chem -p short -n1 sleep 1; wait"
 _LISTINGS = (
@@ -48,12 +50,12 @@ _LISTINGS = (
     "sacctmgr -nP show user format=user,defaultaccount",
     "sacctmgr -nP show qos format=name,priority,gracetime,preempt,preemptmode,flags,usagefactor,grptres,"
     "maxwall,maxtrespu,maxjobspu,maxtrespa,maxsubmitpa,mintres",
-    "sshare -anP -o account,user,rawshares,normshares | tr -d ' '",
+    "sshare -anP -o account,user,partition,rawshares,normshares | tr -d ' '",
     # Slurm leaves the cluster's default memory out of a partition's listing.
     r"scontrol -o show partition | sed -E 's/ DefMemPer(CPU=100|Node=UNLIMITED)//'",
 )
 LISTINGS = "\n".join(f"{line} | sort" for line in _LISTINGS)
-USAGE = "sshare -anP -o account,user,rawusage"
+USAGE = "sshare -anP -o account,user,partition,rawusage"
 
 
 def usage(listing):
@@ -87,7 +89,7 @@ def test_the_new_cluster_answers_as_the_old_one_does(make_cluster, monkeypatch):
         assert "UsageThreshold is not carried over: QOS high" in said
         listed, theirs = slurm(LISTINGS), usage(slurm(USAGE))
     assert cluster.sh(LISTINGS) == listed
-    assert theirs["phys", "root"] > theirs["chem", "root"] > 90
+    assert theirs["phys", "root", "short"] > theirs["chem", "root", ""] > 90
     assert usage(cluster.sh(USAGE)) == pytest.approx(theirs, abs=2)
     assert cluster.submit("--hold", "--wrap", "true") == 3
 
@@ -116,10 +118,9 @@ def test_usage_is_summed_with_decay_from_a_recorded_history(mariadb, tmp_path, m
         return request, notes, {each.account or each.qos: each.seconds for each in request.usage}
 
     request, notes, used = read("FirstJobId=70")
-    assert (request.next_job_id, notes) == (
-        70,
-        ["slurmdbd: one association stands for all partitions: alice in proj1"],
-    )
+    last = request.roster.associations[-1]
+    assert (request.next_job_id, notes) == (70, [])
+    assert (last.payer, last.limits.max_jobs) == (("proj1", "alice", "gpu"), 1)
     seconds = week / math.log(2) / 4
     assert used["proj1"] == pytest.approx({"billing": 10 * seconds, "cpu": 4 * seconds, "wall": seconds})
     used = read("PriorityDecayHalfLife=0")[2]

@@ -136,7 +136,8 @@ def test_fair_tree_ranks_accounts_before_their_users():
     ]
     usage = {("big", "a"): 500, ("open", "b"): 100, ("big", "c"): 0, ("open", "d"): 0, ("small", "e"): 400}
     rows += [Association(0, *payer) for payer in usage]
-    found = fair_tree.rank(rows, usage)
+    ranked = fair_tree.rank(rows, {(*payer, ""): seconds for payer, seconds in usage.items()})
+    found = {payer[:2]: each for payer, each in ranked.items()}
     assert {user: each.factor for (_, user), each in found.items() if user} == {
         "c": 1,
         "d": 1,
@@ -171,6 +172,7 @@ def test_accounts_load_in_bulk_and_again(world):
     [
         (CAL, ROSTER, "administrator"),
         (ROOT, Roster([LAB]), "bad qos 'high'"),
+        (ROOT, Roster([Association(0, "lab", parent="root", partition="main")]), "Only a user's"),
         (ROOT, Roster([Association(0, "nowhere", "ana")]), "'nowhere' doesn't exist"),
         (ROOT, Roster([Association(0, "a", parent="b"), Association(0, "b", parent="a")]), "beneath itself"),
         (ROOT, Roster(qos=[Qos(0, "q", limits=Limits(grp_tres={"disk": 1}))]), "'disk' is none of"),

@@ -284,7 +284,7 @@ class Site:
         for name, shares in state.occupants.items():
             assert sum(share.memory for share in shares.values()) <= state.nodes[name].memory
         assert state.lending.earmarked.keys() == state.lending.waiters.keys() | state.lending.claims.keys()
-        if "top" in state.partitions and (tally := state.ledger.tallies.get(("narrow", "", ""))):
+        if "top" in state.partitions and (tally := state.ledger.tallies.get(("narrow", "", "", ""))):
             queued = (job for job in state.queue.values() if "top" in job.partitions)
             assert tally.submitted == sum(job.task_count for job in queued)
 

@@ -19,6 +19,8 @@ MAX_NAMES = 100_000
 Names = Annotated[tuple[Text, ...], msgspec.Meta(max_length=MAX_NAMES)]
 PARENT_SHARES = 2**31 - 1
 """Fairshare=parent, as Slurm stores it."""
+Payer = tuple[str, str, str]
+"""What tells associations apart: an account, a user and a partition."""
 
 
 class Association(Record, frozen=True):
@@ -30,8 +32,9 @@ class Association(Record, frozen=True):
     description: str = ""
     organization: str = ""
     partition: str = ""
-    """Only in those imported from Slurm."""
+    """In lower case. A user's that has none holds in every partition for which there is no other."""
     default: bool = False
+    """True of all that a user has in their default account."""
     deleted: bool = False
     shares: Count = 1
     priority: Count | None = None
@@ -40,6 +43,15 @@ class Association(Record, frozen=True):
     default_qos: Text = ""
     limits: Limits = Limits()
     """Its own. A priority, default QOS or Max limit that is not set is its parent's."""
+
+    @property
+    def payer(self) -> Payer:
+        return self.account, self.user, self.partition
+
+
+def partition_suffix(partition: str) -> str:
+    """Ends a line in which sacctmgr names an association."""
+    return f" P = {partition}" if partition else ""
 
 
 class WCKey(Record, frozen=True):
@@ -121,6 +133,14 @@ class Selection(Record, frozen=True):
     organizations: Names = ()
     default_accounts: Names = ()
     default_wckeys: Names = ()
+    partitions: Names = ()
+    """An empty name stands for the associations that have none."""
+
+    def covers(self, row: Association) -> bool:
+        """Whether that one of a selected user's is meant."""
+        return row.account in (self.accounts or [row.account]) and row.partition in (
+            self.partitions or [row.partition]
+        )
 
 
 class Settings(Record, frozen=True):
@@ -149,6 +169,7 @@ class AddUsers(Record, frozen=True, tag=True):
     default_account: Text = ""
     default_wckey: Text = ""
     settings: Settings = Settings()
+    partitions: Names = ()
 
 
 class ModifyAccounts(Record, frozen=True, tag=True):
@@ -167,7 +188,7 @@ class ModifyUsers(Record, frozen=True, tag=True):
     default_wckey: Text = ""
     new_name: Text = ""
     settings: Settings = Settings()
-    """For their associations with the selection's accounts, or for all."""
+    """For their associations with the selection's accounts and partitions, or for all."""
 
 
 class DeleteAccounts(Record, frozen=True, tag=True):
@@ -177,7 +198,7 @@ class DeleteAccounts(Record, frozen=True, tag=True):
 
 
 class DeleteUsers(Record, frozen=True, tag=True):
-    """If the selection names accounts or keys, only those of theirs."""
+    """If the selection names accounts, partitions or keys, only those of theirs."""
 
     selection: Selection
 
@@ -210,15 +231,15 @@ class Amendment(Record, frozen=True):
     users: list[str] = []
     """Those that were added, modified or deleted as a whole."""
     former_parents: dict[str, str] = {}
-    reached: list[tuple[str, str]] = []
-    """The accounts and users of the associations that the edit's settings were for."""
+    reached: list[Payer] = []
+    """The associations that the edit's settings were for."""
 
 
 class Directory:
     """A roster, indexed. The user "" holds the accounts' own associations."""
 
     def __init__(self, roster: Roster) -> None:
-        self.associations: dict[str, dict[str, Association]] = {}
+        self.associations: dict[str, dict[Payer, Association]] = {}
         self.wckeys: dict[str, dict[str, WCKey]] = {}
         self.qos: dict[str, Qos] = {}
         """Those that are not deleted."""
@@ -228,7 +249,7 @@ class Directory:
 
     def update(self, roster: Roster) -> None:
         for row in roster.associations:
-            self.associations.setdefault(row.user, {})[row.account] = row
+            self.associations.setdefault(row.user, {})[row.payer] = row
             self.last_association = max(self.last_association, row.id)
         for key in roster.wckeys:
             self.wckeys.setdefault(key.user, {})[key.name] = key
@@ -238,9 +259,22 @@ class Directory:
             if qos.deleted:
                 del self.qos[qos.name]
 
-    def has(self, account: str, user: str = "") -> bool:
-        row = self.associations.get(user, {}).get(account)
+    def stored(self, payer: Payer) -> Association | None:
+        """Even if it is deleted."""
+        return self.associations.get(payer[1], {}).get(payer)
+
+    def has(self, account: str, user: str = "", partition: str = "") -> bool:
+        row = self.stored((account, user, partition))
         return row is not None and not row.deleted
+
+    def find(self, account: str, user: str, partition: str) -> Association | None:
+        """The one that holds in that partition."""
+        rows = (self.stored((account, user, name)) for name in (partition.lower(), ""))
+        return next((row for row in rows if row and not row.deleted), None)
+
+    def partitions_of(self, account: str, user: str) -> tuple[str, ...]:
+        """One for each of the user's associations there."""
+        return tuple(row.partition for row in self.associations_of(user) if row.account == account)
 
     def associations_of(self, user: str) -> list[Association]:
         return [row for row in self.associations.get(user, {}).values() if not row.deleted]
@@ -270,10 +304,8 @@ class Directory:
         names = [
             name for name in set(wanted.users or self.associations) if name and self.associations_of(name)
         ]
-        if among := set(wanted.accounts):
-            names = [
-                name for name in names if any(row.account in among for row in self.associations_of(name))
-            ]
+        if wanted.accounts or wanted.partitions:
+            names = [name for name in names if any(map(wanted.covers, self.associations_of(name)))]
         if among := set(wanted.wckeys):
             names = [name for name in names if any(key.name in among for key in self.wckeys_of(name))]
         if among := set(wanted.default_accounts):

@@ -20,6 +20,7 @@ class ErrorCode(StrEnum):
     INVALID_ACCOUNTING = auto()
     INVALID_QOS = auto()
     INVALID_ACCOUNT = auto()
+    PARTITION_ASSOCIATION = auto()
     LIMIT_VIOLATED = auto()
     SUBMIT_LIMIT = auto()
     GROUP_NOT_ALLOWED = auto()

@@ -5,11 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from batchyard.model.accounts import PARENT_SHARES, Association, Tree
+from batchyard.model.accounts import PARENT_SHARES, Association, Payer, Tree
 from batchyard.model.usage import ROOT
-
-Payer = tuple[str, str]
-"""An account and a user."""
 
 
 @dataclass(slots=True, eq=False)
@@ -30,19 +27,20 @@ class Standing:
 
 def rank(rows: Iterable[Association], usage: Mapping[Payer, float]) -> dict[Payer, Standing]:
     """In the order of the tree. What was used by a user who is not in `rows` still counts for the account."""
-    rows = sorted(rows, key=lambda row: row.user)
+    rows = sorted(rows, key=lambda row: (row.user, bool(row.partition), row.id))
     members: dict[str, list[Standing]] = {}
     for row in rows:
         members.setdefault(row.account, []).append(Standing(row))
     tree = Tree(rows)
-    found = {(account, each.row.user): each for account in tree.walk() for each in members[account]}
-    for (account, user), used in usage.items():
-        (found.get((account, user)) or found.get((account, "")) or found[ROOT, ""]).usage += used
-    root = found[ROOT, ""]
-    parents = {child: found[parent, ""] for parent, children in tree.children.items() for child in children}
+    found = {each.row.payer: each for account in tree.walk() for each in members[account]}
+    accounts = {account: each for (account, user, _), each in found.items() if not user}
+    root = accounts[ROOT]
+    for payer, used in usage.items():
+        (found.get(payer) or accounts.get(payer[0], root)).usage += used
+    parents = {child: accounts[parent] for parent, children in tree.children.items() for child in children}
     beneath = [
-        (each, found[account, ""] if user else parents[account])
-        for (account, user), each in found.items()
+        (each, accounts[account] if user else parents[account])
+        for (account, user, _), each in found.items()
         if each is not root
     ]
     for each, parent in reversed(beneath):

@@ -17,25 +17,21 @@ def lineage(directory: Directory, row: Association) -> tuple[Association, ...]:
     accounts, line = directory.associations.get("", {}), [row]
     above = row.account if row.user else row.parent
     while (line[-1].user or line[-1].account != ROOT) and len(line) <= len(accounts):
-        if not (parent := accounts.get(above) or accounts.get(ROOT)):
+        if not (parent := accounts.get((above, "", "")) or accounts.get((ROOT, "", ""))):
             break
         line.append(parent)
         above = parent.parent
     return tuple(line)
 
 
-def payer(directory: Directory, user: str, account: str) -> Association:
+def payer(directory: Directory, user: str, account: str, partition: str = "") -> Association:
     """The association that a job counts against, so that naming another account escapes no limit.
 
-    A user who has none stands beneath the account named, or beneath root, in a row with the id 0.
+    A user who has none in that partition stands beneath the account, or beneath root, in a row with the id 0.
     """
-    if not directory.has(account, user):
+    if not directory.partitions_of(account, user):
         account = directory.default_account(user) or (account if directory.has(account) else ROOT)
-    return (
-        directory.associations[user][account]
-        if directory.has(account, user)
-        else Association(0, account, user)
-    )
+    return directory.find(account, user, partition) or Association(0, account, user)
 
 
 def amended(names: Iterable[str], changes: Sequence[str]) -> set[str]:

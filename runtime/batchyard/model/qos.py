@@ -78,11 +78,16 @@ class QosSettings(Record, frozen=True):
 
 
 class Consumption(Record, frozen=True):
-    """What a user has used in an account or, with only `qos` set, what a QOS has."""
+    """What a user's association has used or, with only `qos` set, what a QOS has."""
 
     account: Text = ""
     user: Text = ""
+    partition: Text = ""
     qos: Text = ""
     seconds: dict[str, float] = {}
     """By TRES and WALL, decayed up to `at`. That of `billing` is sshare's RawUsage."""
     at: float = 0
+
+    @property
+    def payer(self) -> tuple[str, str, str]:
+        return self.account, self.user, self.partition

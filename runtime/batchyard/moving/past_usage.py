@@ -20,15 +20,15 @@ _RUNNING, _SUSPENDED = 1, 2
 def past_usage(slurm: Slurmdbd, qos: Iterable[Qos], priority: Priority, now: int) -> list[Consumption]:
     by_id = {each.id: each for each in qos}
     lasting = {id for id, each in by_id.items() if "NoDecay" in each.flags}
-    users = slurm.users()
-    totals: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
+    users = {id: (*payer, "") for id, payer in slurm.payers().items()}
+    totals: dict[tuple[str, str, str, str], Counter[str]] = defaultdict(Counter)
     query = _seconds(slurm.table("job"), priority, lasting, now)
     for row in slurm.source.execute(query):
         amounts, its = slurm.amounts(row.tres_alloc), by_id.get(row.id_qos)
         amounts = {"billing": amounts.get("cpu", 0)} | amounts | {WALL: 1}
         charged = {users.get(row.id_assoc): row.decayed}
         if its:
-            charged["", "", its.name] = row.whole if its.id in lasting else row.decayed
+            charged["", "", "", its.name] = row.whole if its.id in lasting else row.decayed
         for key, seconds in charged.items():
             if key and seconds:
                 weight = float(seconds) * (its.usage_factor if its else 1)

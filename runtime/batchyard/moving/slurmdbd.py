@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
 import sqlalchemy as sa
-from msgspec.structs import fields, replace
+from msgspec.structs import fields
 
-from batchyard.model.accounts import Association, Roster, WCKey
+from batchyard.model.accounts import Association, Payer, Roster, WCKey
 from batchyard.model.limits import MAX_NUMBER
 from batchyard.model.qos import Limits, Qos, QosFlag, QosPreemptMode, Tres
 
@@ -131,30 +131,20 @@ class Slurmdbd:
             row["grace_time"] if _is_set(row["grace_time"]) else 0,
         )
 
-    def _associations(self) -> list[Association]:
-        """Batchyard's have no partition, so of a user's several in one account the most general stays."""
+    def _associations(self) -> Iterator[Association]:
         accounts = {row["name"]: row for row in self._rows("acct_table")}
-        found: dict[tuple[str, str], Association] = {}
-        for row in sorted(
-            self._rows(self.table("assoc")), key=lambda row: (row["partition"], row["id_assoc"])
-        ):
-            key = account, user = row["acct"], row["user"]
-            whose, about = (
-                f"{user} in {account}" if user else account,
-                {} if user else accounts.get(account, {}),
-            )
-            if row["partition"]:
-                self._lose("one association stands for all partitions", whose)
-            if key in found:
-                found[key] = replace(found[key], default=found[key].default or bool(row["is_def"]))
-                continue
-            found[key] = Association(
+        for row in sorted(self._rows(self.table("assoc")), key=lambda row: row["id_assoc"]):
+            account, user, partition = _payer(row)
+            about: Row = {} if user else accounts.get(account, {})
+            whose = (f"{user} in {account}" if user else account) + f" for {partition}" * bool(partition)
+            yield Association(
                 row["id_assoc"],
                 account,
                 user,
                 "" if user else row["parent_acct"],
                 about.get("description", ""),
                 about.get("organization", ""),
+                partition,
                 default=bool(user and row["is_def"]),
                 shares=row["shares"] if 0 <= row["shares"] <= MAX_NUMBER else 1,
                 priority=row["priority"] if _is_set(row["priority"]) else None,
@@ -162,7 +152,6 @@ class Slurmdbd:
                 default_qos=self.qos_names.get(row["def_qos_id"], ""),
                 limits=self._limits(row, whose),
             )
-        return list(found.values())
 
     def roster(self) -> Roster:
         for row in self._rows("acct_coord_table"):
@@ -176,18 +165,25 @@ class Slurmdbd:
             for row in self._rows(self.table("wckey"))
             if row["wckey_name"] and not row["wckey_name"].startswith("*")
         ]
-        return Roster(self._associations(), keys, [self._qos(row) for row in self._qos_rows])
+        return Roster(list(self._associations()), keys, [self._qos(row) for row in self._qos_rows])
 
-    def users(self) -> dict[int, tuple[str, str, str]]:
-        """Whom each association's jobs are charged to, even if it was deleted: account, user, and no QOS."""
-        query = sa.select(sa.text("id_assoc, acct, user")).select_from(sa.table(self.table("assoc")))
-        return {row.id_assoc: (row.acct, row.user, "") for row in self.source.execute(query) if row.user}
+    def payers(self) -> dict[int, Payer]:
+        """Users' associations by id, even those that were deleted."""
+        query = sa.select(sa.text("id_assoc, acct, user, `partition`")).select_from(
+            sa.table(self.table("assoc"))
+        )
+        rows = self.source.execute(query).mappings()
+        return {row["id_assoc"]: _payer(row) for row in rows if row["user"]}
 
     def next_job_id(self) -> int:
         highest = sa.select(sa.func.max(sa.column("id_job", sa.BigInteger))).select_from(
             sa.table(self.table("job"))
         )
         return int(self.source.scalar(highest) or 0) + 1
+
+
+def _payer(row: Row) -> Payer:
+    return row["acct"], row["user"], row["partition"].lower()
 
 
 def _is_set(value: float | None) -> bool:

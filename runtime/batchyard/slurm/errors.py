@@ -12,6 +12,9 @@ _TEXTS = {
     ErrorCode.INVALID_NODE_STATE: "Invalid node state specified",
     ErrorCode.INVALID_NODE_COUNT: "Node count specification invalid",
     ErrorCode.INVALID_ACCOUNT: "Invalid account or account/partition combination specified",
+    ErrorCode.PARTITION_ASSOCIATION: (
+        "Multiple partition job request not supported when a partition is set in the association"
+    ),
     ErrorCode.GROUP_NOT_ALLOWED: "User's group not permitted to use this partition",
     **dict.fromkeys(
         (ErrorCode.LIMIT_VIOLATED, ErrorCode.SUBMIT_LIMIT),

@@ -89,7 +89,7 @@ class Writer:
             (put[schema.qos], [(id, _encode(qos)) for id, qos in changes.qos.items()]),
             (
                 put[schema.consumption],
-                [(f"{c.qos}|{c.account}|{c.user}", _encode(c)) for c in changes.consumption],
+                [("|".join((c.qos, *c.payer)), _encode(c)) for c in changes.consumption],
             ),
             (put[schema.receipts], [(receipt.serial, _encode(receipt)) for receipt in changes.receipts]),
             (self._expire, [(changes.expired_receipt,)] if changes.expired_receipt else []),

@@ -1,6 +1,7 @@
 """Works out the rows that an edit of accounts and users would write. It changes nothing."""
 
 from collections.abc import Callable, Iterable
+from itertools import product
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -56,7 +57,8 @@ def with_one_default_each(rows: list[_Row], held_by: Callable[[str], list[_Row]]
     for user, given in by_user.items():
         labels = {_label(row): row.default for row in held_by(user)} | {_label(row): False for row in given}
         wanted = next((_label(row) for row in given if row.default), max(labels, key=labels.__getitem__))
-        kept = [row for row in held_by(user) if all(_label(row) != _label(each) for each in given)]
+        replaced = set(map(_identity, given))
+        kept = [row for row in held_by(user) if _identity(row) not in replaced]
         result += _with_default(kept, given, wanted)
     return result
 
@@ -78,8 +80,12 @@ def _label(row: Association | WCKey) -> str:
     return row.account if isinstance(row, Association) else row.name
 
 
+def _identity(row: Association | WCKey) -> object:
+    return row.payer if isinstance(row, Association) else row.name
+
+
 def _with_default(held: list[_Row], added: list[_Row], wanted: str = "") -> list[_Row]:
-    """The rows to write, so that exactly one of a user's is the default."""
+    """The rows to write, so that exactly one of a user's accounts or keys is the default."""
     rows = held + added
     wanted = wanted or next((_label(row) for row in held if row.default), _label(rows[0]) if rows else "")
     changed = [row for row in held if row.default != (_label(row) == wanted)] + added
@@ -90,8 +96,9 @@ def _add_users(directory: Directory, edit: accounts.AddUsers) -> Amendment:
     names = dict.fromkeys(edit.names)
     wanted = list(dict.fromkeys(filter(None, (*edit.accounts, edit.default_account))))
     keys = list(dict.fromkeys(filter(None, (*edit.wckeys, edit.default_wckey))))
-    check_names([*names, *keys])
-    if len(names) * max(len(wanted), len(keys)) > MAX_NAMES:
+    partitions = list(dict.fromkeys(name.lower() for name in edit.partitions))
+    check_names([*names, *keys, *partitions])
+    if len(names) * max(len(wanted) * (len(partitions) or 1), len(keys)) > MAX_NAMES:
         raise refusal(f"One command may add at most {MAX_NAMES} associations or keys.")
     for account in wanted:
         if not directory.has(account):
@@ -99,11 +106,15 @@ def _add_users(directory: Directory, edit: accounts.AddUsers) -> Amendment:
     rows, new_users = Roster(), []
     for user in names:
         held, held_keys = directory.associations_of(user), directory.wckeys_of(user)
-        if not held and not wanted:
+        if not wanted and (partitions or not held):
             raise refusal("Need name of account to add user to.")
         if not held:
             new_users.append(user)
-        new = (Association(0, account, user) for account in wanted if not directory.has(account, user))
+        new = (
+            Association(0, account, user, partition=partition)
+            for account, partition in product(wanted, partitions or [""])
+            if not directory.has(account, user, partition)
+        )
         added = [settings.applied(row, edit.settings) for row in new]
         known = {key.name for key in held_keys}
         added_keys = [WCKey(0, name, user) for name in keys if name not in known]
@@ -129,7 +140,7 @@ def _modify_accounts(directory: Directory, edit: accounts.ModifyAccounts) -> Ame
     return Amendment(
         Roster(rows + settings.passed_down(heirs, given)),
         former_parents={row.account: row.parent for row in chosen},
-        reached=[(row.account, row.user) for row in (*chosen, *(heir for heir in heirs if heir.user))],
+        reached=[row.payer for row in (*chosen, *(heir for heir in heirs if heir.user))],
     )
 
 
@@ -148,16 +159,16 @@ def _modify_users(directory: Directory, edit: accounts.ModifyUsers) -> Amendment
             if wanted and wanted not in labels:
                 problem = f"Can't modify because these users aren't associated with new default {kind}"
                 raise refusal(f"{problem} '{wanted}'...", f" U = {user}")
-        meant = [row.account for row in held if row.account in (edit.selection.accounts or [row.account])]
-        held = [settings.applied(row, edit.settings) if row.account in meant else row for row in held]
-        reached += [(account, user) for account in meant]
+        meant = edit.selection.covers
+        held = [settings.applied(row, edit.settings) if meant(row) else row for row in held]
+        reached += [row.payer for row in held if meant(row)]
         if edit.new_name:
             # Usage is kept by name, so the old name's rows stay, as deleted ones.
             rows.associations.extend(_renamed(held, edit.new_name, edit.default_account))
             rows.wckeys.extend(_renamed(keys, edit.new_name, edit.default_wckey))
         else:
-            changed = {row.account: row for row in held if row.account in meant}
-            changed |= {row.account: row for row in _with_default(held, [], edit.default_account)}
+            changed = {row.payer: row for row in held if meant(row)}
+            changed |= {row.payer: row for row in _with_default(held, [], edit.default_account)}
             rows.associations.extend(changed.values())
             rows.wckeys.extend(_with_default(keys, [], edit.default_wckey))
     return Amendment(rows, users, reached=reached)
@@ -166,34 +177,42 @@ def _modify_users(directory: Directory, edit: accounts.ModifyUsers) -> Amendment
 def _renamed(held: list[_Row], name: str, default: str) -> list[_Row]:
     copies = [replace(row, user=name) for row in held]
     default = default or next((_label(row) for row in held if row.default), "")
-    return _without(held, set(map(_label, held))) + _with_default([], copies, default)
+    return _without(held, lambda row: True) + _with_default([], copies, default)
 
 
-def _without(held: list[_Row], labels: set[str]) -> list[_Row]:
-    gone = [replace(row, deleted=True, default=False) for row in held if _label(row) in labels]
-    return gone and gone + _with_default([row for row in held if _label(row) not in labels], [])
+def _without(held: list[_Row], goes: Callable[[_Row], bool]) -> list[_Row]:
+    gone = [replace(row, deleted=True, default=False) for row in held if goes(row)]
+    return gone and gone + _with_default([row for row in held if not goes(row)], [])
 
 
-def _removal(directory: Directory, users: Iterable[str], gone: set[str], gone_keys: set[str]) -> Amendment:
+def _removal(
+    directory: Directory, users: Iterable[str], goes: Callable[[Association], bool], gone_keys: set[str]
+) -> Amendment:
     rows, whole = Roster(), []
     for user in users:
         held, keys = directory.associations_of(user), directory.wckeys_of(user)
-        rows.associations.extend(_without(held, gone))
-        leaves = bool(held) and all(row.account in gone for row in held)
-        rows.wckeys.extend(_without(keys, set(map(_label, keys)) if leaves else gone_keys))
-        if leaves:
+        rows.associations.extend(_without(held, goes))
+        if held and all(map(goes, held)):
+            rows.wckeys.extend(_without(keys, lambda key: True))
             whole.append(user)
+        else:
+            rows.wckeys.extend(_without(keys, lambda key: key.name in gone_keys))
     return Amendment(rows, whole)
 
 
 def _delete_accounts(directory: Directory, selection: Selection) -> Amendment:
     declared = directory.associations_of("")
     gone = Tree(declared).within(row.account for row in directory.accounts(selection))
-    amendment = _removal(directory, directory.users(Selection()), gone, set())
+    amendment = _removal(directory, directory.users(Selection()), lambda row: row.account in gone, set())
     amendment.rows.associations.extend(replace(row, deleted=True) for row in declared if row.account in gone)
     return amendment
 
 
 def _delete_users(directory: Directory, selection: Selection) -> Amendment:
-    gone = set(selection.accounts if selection.accounts or selection.wckeys else directory.associations[""])
-    return _removal(directory, directory.users(selection), gone, set(selection.wckeys))
+    only_keys = bool(selection.wckeys) and not (selection.accounts or selection.partitions)
+    return _removal(
+        directory,
+        directory.users(selection),
+        lambda row: not only_keys and selection.covers(row),
+        set(selection.wckeys),
+    )

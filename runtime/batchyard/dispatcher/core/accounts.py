@@ -19,6 +19,7 @@ from batchyard.model.accounts import (
     Roster,
     Tree,
     WCKey,
+    partition_suffix,
 )
 from batchyard.model.job import JobSpec
 from batchyard.model.lineage import lineage
@@ -32,7 +33,7 @@ _Row = TypeVar("_Row", Association, WCKey)
 
 
 def with_defaults(state: State, user: str, spec: JobSpec) -> JobSpec:
-    """An account, a key or a QOS that is not declared is left as it is given."""
+    """An account or a key that is not declared is left as it is given."""
     directory, account, wckey = state.directory, spec.account, spec.wckey
     if not account:
         account = directory.default_account(user)
@@ -42,12 +43,16 @@ def with_defaults(state: State, user: str, spec: JobSpec) -> JobSpec:
         wckey = f"*{default}"
     elif wckey.lower() in directory.wckeys.get(user, ()):
         wckey = wckey.lower()
-    spec = replace(spec, account=account, wckey=wckey)
+    return replace(spec, account=account, wckey=wckey)
+
+
+def with_qos(state: State, user: str, spec: JobSpec) -> JobSpec:
+    """Once its account and partition are known, which together decide the default."""
     if spec.qos.lower() in state.qos:
         return replace(spec, qos=spec.qos.lower())
     if spec.qos or len(state.qos) == 1:
         return spec
-    own = state.ledger.bucket(user, spec, "").association
+    own = state.ledger.bucket(user, spec, spec.partition).association
     return replace(spec, qos=own.default_qos or (own.qos[0] if len(own.qos) == 1 else NORMAL))
 
 
@@ -89,8 +94,8 @@ def _cleared(state: State, amendment: Amendment) -> list[Consumption]:
     """An account's usage is that of all who are beneath it."""
     reached = set(amendment.reached)
     tree = Tree(state.directory.associations_of(""))
-    whole = tree.within(account for account, user in reached if not user)
-    payers = (scope[1:] for scope in state.ledger.meters if scope[2])
+    whole = tree.within(account for account, user, _ in reached if not user)
+    payers = (scope.payer for scope in state.ledger.meters if scope.user)
     usage = [Consumption(*payer) for payer in payers if payer in reached or payer[0] in whole]
     return usage + [Consumption(qos=qos.name) for qos in amendment.rows.qos]
 
@@ -103,17 +108,17 @@ def load(state: State, call: Asked, request: LoadAccounts) -> Done:
         account_edits.with_one_default_each(given.wckeys, directory.wckeys_of),
         given.qos,
     )
-    labels = [*((row.account, row.user) for row in rows.associations), *(qos.name for qos in rows.qos)]
-    if len(set(labels)) < len(labels) or any(row.partition for row in rows.associations):
-        raise refusal("Each QOS and association may be given once, and for no particular partition.")
+    labels = [*(row.payer for row in rows.associations), *(qos.name for qos in rows.qos)]
+    if len(set(labels)) < len(labels):
+        raise refusal("Each QOS and association may be given once.")
     rows = _numbered(directory, rows)
     _check_tree(Directory(Roster([*directory.associations_of(""), *rows.associations])), rows)
     _check_unused(state, rows)
     settings.check(directory, rows)
     for each in request.usage:
-        check_names([each.qos] if each.qos else [each.account, each.user])
+        check_names([each.qos] if each.qos else [each.account, each.user, each.partition or each.user])
         amounts = (each.at, *each.seconds.values())
-        if (each.qos and (each.account or each.user)) or not all(0 <= n < math.inf for n in amounts):
+        if (each.qos and any(each.payer)) or not all(0 <= n < math.inf for n in amounts):
             raise refusal(f"The usage of {each.user or each.qos} must be a user's or a QOS's, and 0 or more.")
     _commit(state, rows, request.usage)
     state.next_job_id = max(state.next_job_id, request.next_job_id)
@@ -123,7 +128,9 @@ def load(state: State, call: Asked, request: LoadAccounts) -> Done:
 def _check_tree(future: Directory, rows: Roster) -> None:
     check_names(name for key in rows.wckeys for name in (key.name, key.user))
     for row in rows.associations:
-        check_names([row.account, row.user or row.account])
+        check_names([row.account, *filter(None, (row.user, row.partition))])
+        if row.partition != (row.partition.lower() if row.user else ""):
+            raise refusal("Only a user's association has a partition, whose name is in lower case.")
         above = row.account if row.user else row.parent
         if row.deleted or (row.account == ROOT and not row.user):
             continue
@@ -139,27 +146,28 @@ def _numbered(directory: Directory, rows: Roster) -> Roster:
     def number(row: _Row, earlier: _Row | None, fresh: "count[int]") -> _Row:
         return replace(row, id=earlier.id if earlier else next(fresh))
 
-    known, ids = directory.associations, count(directory.last_association + 1)
+    ids = count(directory.last_association + 1)
     known_keys, key_ids = directory.wckeys, count(directory.last_wckey + 1)
     known_qos, qos_ids = directory.qos_ids, count(max(directory.qos_ids.values()) + 1)
     return Roster(
-        [number(row, known.get(row.user, {}).get(row.account), ids) for row in rows.associations],
+        [number(row, directory.stored(row.payer), ids) for row in rows.associations],
         [number(key, known_keys.get(key.user, {}).get(key.name), key_ids) for key in rows.wckeys],
         [replace(qos, id=known_qos.get(qos.name) or next(qos_ids)) for qos in rows.qos],
     )
 
 
 def _check_unused(state: State, rows: Roster) -> None:
-    gone = {(row.account, row.user) for row in rows.associations if row.deleted}
+    gone = {row.payer for row in rows.associations if row.deleted}
     if not gone:
         return
-    if not gone.isdisjoint([(ROOT, ""), (ROOT, ROOT)]):
+    if not gone.isdisjoint([(ROOT, "", ""), (ROOT, ROOT, "")]):
         raise refusal("You are not allowed to remove the root account or the root user.")
-    cluster = state.manifest.metadata.name
-    jobs = [
-        f" JobID = {job.id:<10} C = {cluster:<10} A = {job.spec.account:<10} U = {job.owner.user:<9}"
-        for job in state.queue.values()
-        if (job.spec.account, job.owner.user) in gone or (job.spec.account, "") in gone
-    ]
+    cluster, jobs = state.manifest.metadata.name, []
+    for job in state.queue.values():
+        account, user = job.spec.account, job.owner.user
+        own = state.directory.find(account, user, job.spec.partition)
+        if (own and own.payer in gone) or (account, "", "") in gone:
+            line = f" JobID = {job.id:<10} C = {cluster:<10} A = {account:<10} U = {user:<9}"
+            jobs.append(line + partition_suffix(own.partition if own else ""))
     if jobs:
         raise refusal("Error with request: Job(s) active, cancel job(s) before remove", *jobs[:_JOBS_SHOWN])

@@ -32,6 +32,10 @@ def admit(state: State, owner: Identity, spec: JobSpec, *, timed: bool) -> JobSp
     if finding := limits.unentitled(bucket):
         by_account = finding[0] is Reason.INVALID_ACCOUNT
         raise RequestError(ErrorCode.INVALID_ACCOUNT if by_account else ErrorCode.INVALID_QOS, finding[1])
+    for each in _buckets(state, owner.user, spec) if spec.partitions else ():
+        if name := each.association.partition:
+            detail = f"user {owner.user} has an association for partition {name}, which must be named alone"
+            raise RequestError(ErrorCode.PARTITION_ASSOCIATION, detail)
     partitions = [state.partitions[name] for name in dict.fromkeys((spec.partition, *spec.partitions))]
     partition_access.check_user(state, owner, partitions)
     first = partitions[0]

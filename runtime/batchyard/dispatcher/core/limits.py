@@ -34,6 +34,12 @@ def as_seen(state: State, job: Job, partition: Partition) -> Partition:
 
 def unentitled(bucket: Bucket) -> Finding | None:
     (user, account, qos, _), terms, own = bucket.key, bucket.terms, bucket.association
+    if terms.enforcement.associations and terms.confined_to:
+        usable = ", ".join(terms.confined_to)
+        return (
+            Reason.INVALID_ACCOUNT,
+            f"user {user} may use account {own.account} only in these partitions: {usable}",
+        )
     if terms.enforcement.associations and not (own.id and account.lower() in ("", own.account)):
         return Reason.INVALID_ACCOUNT, f"user {user} is in no account" + f" named {account}" * bool(account)
     if terms.checks_qos and not terms.knows_qos:

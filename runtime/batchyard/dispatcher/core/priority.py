@@ -123,9 +123,9 @@ def _calculate(state: State) -> None:
     scales.as_of = now
     if scales.weights and scales.weights.fair_share:
         usage = {
-            key[1:]: meter.read(now).get("billing", 0.0)
-            for key, meter in state.ledger.meters.items()
-            if key[2]
+            scope.payer: meter.read(now).get("billing", 0.0)
+            for scope, meter in state.ledger.meters.items()
+            if scope.user
         }
         scales.fair_share = {
             key: each.factor for key, each in fair_tree.rank(associations(state), usage).items()
@@ -147,8 +147,10 @@ def associations(state: State) -> list[Association]:
     directory, ledger = state.directory, state.ledger
     rows = [row for user in directory.associations for row in directory.associations_of(user)]
     payers = {bucket.payer for bucket in ledger.buckets.values() if bucket.jobs}
-    strangers = (key for key in ledger.meters if key[2] and key[2] not in directory.associations)
-    payers.update(key[1:] for key in strangers if ledger.meters[key].seconds)
+    strangers = (scope for scope in ledger.meters if scope.user and scope.user not in directory.associations)
+    payers.update(scope.payer for scope in strangers if ledger.meters[scope].seconds)
     return rows + [
-        Association(0, *payer) for payer in payers if directory.has(payer[0]) and not directory.has(*payer)
+        Association(0, account, user, partition=partition)
+        for account, user, partition in payers
+        if directory.has(account) and not directory.has(account, user, partition)
     ]

@@ -226,6 +226,7 @@ def _payers(state: State, new: Reservation) -> tuple[tuple[str, str, str], ...]:
     accounts = [name for name in new.accounts if not name.startswith("-")]
     payers = []
     for user in (name for name in new.users if not name.startswith("-")):
-        own = [row.account for row in state.directory.associations_of(user)] or accounts or [ROOT]
-        payers += [(account, user, "") for account in own if reservations.admits(state, new, user, account)]
+        own = [row.payer for row in state.directory.associations_of(user)]
+        own = own or [(account, user, "") for account in accounts or [ROOT]]
+        payers += [payer for payer in own if reservations.admits(state, new, user, payer[0])]
     return tuple(payers or ((account, "", "") for account in accounts))

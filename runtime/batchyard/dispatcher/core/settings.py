@@ -10,7 +10,15 @@ import msgspec
 from msgspec.structs import replace
 
 from batchyard.model import accounts
-from batchyard.model.accounts import Amendment, Association, Directory, Roster, Settings, Tree
+from batchyard.model.accounts import (
+    Amendment,
+    Association,
+    Directory,
+    Roster,
+    Settings,
+    Tree,
+    partition_suffix,
+)
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.limit_reasons import OF_ASSOCIATIONS
 from batchyard.model.lineage import amended, effective, lineage
@@ -136,6 +144,7 @@ def _defaults(rows: list[Association], cluster: str) -> list[str]:
     return [
         f" DefQOS = {row.default_qos:<10} C = {cluster:<10} A = {row.account:<20}"
         + f" U = {row.user:<9}" * bool(row.user)
+        + partition_suffix(row.partition)
         for row in rows[:_ROWS_SHOWN]
     ]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from batchyard.model import accounts
-from batchyard.model.accounts import PARENT_SHARES, Amendment, Edit, Selection, Settings
+from batchyard.model.accounts import PARENT_SHARES, Amendment, Edit, Selection, Settings, partition_suffix
 from batchyard.model.qos import CLEAR
 from batchyard.model.usage import ROOT
 from batchyard.slurm.accounting import limit_words, qos
@@ -20,7 +20,8 @@ _SETTINGS = {
 }
 _ADDITIONS = {
     "account": f"n|ames acc|ounts acct|s c|lusters par|ent d|escription o|rganization {_ASSOCIATION}",
-    "user": f"n|ames u|sers acc|ounts acct|s w|ckeys defaulta|ccount defaultw|ckey c|lusters {_ASSOCIATION}",
+    "user": "n|ames u|sers acc|ounts acct|s part|itions w|ckeys defaulta|ccount defaultw|ckey c|lusters "
+    + _ASSOCIATION,
 }
 _AMENDABLE = ("qoslevel",)
 
@@ -110,7 +111,15 @@ def _addition(entity: str, terms: Terms) -> Edit:
         raise CommandError(f" Need name of {entity} to add.")
     if entity == "user":
         account, wckey = _lowered(terms, "defaultaccount", "defaultwckey")
-        return accounts.AddUsers(named.users, named.accounts, named.wckeys, account, wckey, _settings(terms))
+        return accounts.AddUsers(
+            named.users,
+            named.accounts,
+            named.wckeys,
+            account,
+            wckey,
+            _settings(terms),
+            terms.list("partitions", lower=True),
+        )
     parent, description, organization = _lowered(terms, "parent", "description", "organization")
     return accounts.AddAccounts(named.accounts, parent or ROOT, description, organization, _settings(terms))
 
@@ -128,7 +137,11 @@ def _given(values: dict[str, str]) -> list[str]:
 
 
 def _users_reached(done: Amendment, cluster: str) -> list[str]:
-    return [f"{cluster} A = {account:<20} U = {user:<9}" for account, user in done.reached if user]
+    return [
+        f"{cluster} A = {account:<20} U = {user:<9}{partition_suffix(partition)}"
+        for account, user, partition in done.reached
+        if user
+    ]
 
 
 def _sections(edit: Edit, done: Amendment, cluster: str) -> Iterator[tuple[str, list[str]]]:
@@ -147,10 +160,13 @@ def _sections(edit: Edit, done: Amendment, cluster: str) -> Iterator[tuple[str, 
             defaults = {"Default Account": edit.default_account, "Default WCKey  ": edit.default_wckey}
             yield "Settings =", _given(defaults)
             named = {*edit.accounts, edit.default_account}
-            yield (
-                "Associations =",
-                [f"U = {r.user:<9} A = {r.account:<10} {cluster}" for r in rows if r.account in named],
-            )
+            lines = [
+                f"U = {row.user:<9} A = {row.account:<10} {cluster}"
+                + partition_suffix(row.partition and row.partition.ljust(10))
+                for row in rows
+                if row.account in named and row.partition in (edit.partitions or [""])
+            ]
+            yield "Associations =", lines
             named = {*edit.wckeys, edit.default_wckey}
             yield (
                 "WCKeys =",
@@ -160,7 +176,7 @@ def _sections(edit: Edit, done: Amendment, cluster: str) -> Iterator[tuple[str, 
         case accounts.AddQos() | accounts.ModifyQos() | accounts.DeleteQos():
             yield from qos.sections(edit, done)
         case accounts.ModifyAccounts():
-            names = [account for account, user in done.reached if not user]
+            names = [account for account, user, _ in done.reached if not user]
             yield "Modified accounts...", names * bool(edit.description or edit.organization)
             lines = [
                 f"{cluster} A = {name}" + f" of {done.former_parents[name]}" * (name != ROOT)
@@ -177,10 +193,16 @@ def _sections(edit: Edit, done: Amendment, cluster: str) -> Iterator[tuple[str, 
                 "Modified user associations...",
                 _users_reached(done, cluster) * (edit.settings != Settings()),
             )
-        case accounts.DeleteUsers() if not (edit.selection.accounts or edit.selection.wckeys):
+        case accounts.DeleteUsers() if not (
+            edit.selection.accounts or edit.selection.partitions or edit.selection.wckeys
+        ):
             yield "Deleting users...", done.users
         case accounts.DeleteUsers():
-            gone = [f"{cluster} A = {row.account:<10} U = {row.user:<9}" for row in rows if row.deleted]
+            gone = [
+                f"{cluster} A = {row.account:<10} U = {row.user:<9}{partition_suffix(row.partition)}"
+                for row in rows
+                if row.deleted
+            ]
             yield "Deleting user associations...", gone
             gone = [f"{cluster} W = {key.name:<20} U = {key.user:<9}" for key in keys if key.deleted]
             yield "Deleting user WCKeys...", gone

@@ -84,7 +84,7 @@ class _Held:
 
     def associations(self) -> str:
         payers, rows = set(self.reservation.associations), self.statement.roster.associations
-        return ",".join(map(str, sorted(r.id for r in rows if (r.account, r.user, r.partition) in payers)))
+        return ",".join(map(str, sorted(r.id for r in rows if r.payer in payers)))
 
 
 def node_names(sheet: Sheet) -> tuple[str, ...]:

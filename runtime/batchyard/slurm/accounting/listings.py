@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from batchyard.model.accounts import PARENT_SHARES, Association, Directory, Selection, Tree, WCKey
+from batchyard.model.accounts import PARENT_SHARES, Association, Directory, Payer, Selection, Tree, WCKey
 from batchyard.model.lineage import effective, lineage
 from batchyard.model.statements import Statement, StatementQuery
 from batchyard.model.usage import ROOT
@@ -18,13 +18,12 @@ from batchyard.transport.requests import GetStatements
 
 REFUSED = {
     **limit_words.ACCRUAL,
-    "part|itions": "an association holds for every partition",
     "admin|level": "the administrators are root and the dispatcher's own user",
     "coord|inators flags": "only administrators change accounts",
 }
 CONDITIONS = {
     "account": "n|ames acc|ounts acct|s par|ents d|escriptions o|rganizations c|lusters",
-    "user": "n|ames u|sers acc|ounts acct|s w|ckeys defaulta|ccounts defaultw|ckeys c|lusters",
+    "user": "n|ames u|sers acc|ounts acct|s w|ckeys defaulta|ccounts defaultw|ckeys part|itions c|lusters",
 }
 _TRES = dict(enumerate(("cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"), start=1))
 _NOBODY = Association(0, "")
@@ -36,8 +35,12 @@ def selection(entity: str, terms: Terms) -> Selection:
         terms.list("accounts", "accts", *names * (entity == "account"), lower=True),
         terms.list("users", *names * (entity == "user")),
         terms.list("wckeys", *names * (entity == "wckey"), lower=True),
-        *(terms.list(key, lower=True) for key in ("parents", "descriptions", "organizations")),
-        *(terms.list(key, lower=True) for key in ("defaultaccounts", "defaultwckeys")),
+        terms.list("parents", lower=True),
+        terms.list("descriptions", lower=True),
+        terms.list("organizations", lower=True),
+        terms.list("defaultaccounts", lower=True),
+        terms.list("defaultwckeys", lower=True),
+        terms.list("partitions", lower=True) or ("",) * ("partitions" in terms),
     )
 
 
@@ -55,13 +58,13 @@ class _Listed:
             row for row in statement.roster.associations if "withdeleted" in terms or not row.deleted
         ]
         self.accounts = {row.account: row for row in self.rows if not row.user}
-        self._settings: dict[tuple[str, str], Association] = {}
+        self._settings: dict[Payer, Association] = {}
 
     def settings(self, row: Association) -> Association:
         """With what it inherits, unless that is to be left out."""
         if not row.id or "woplimits" in self.terms:
             return row if row.user or row.account != ROOT else effective([row])
-        key = (row.account, row.user)
+        key = row.payer
         if key not in self._settings:
             inherited = effective(lineage(self.directory, row))
             self._settings[key] = (
@@ -76,10 +79,11 @@ class _Listed:
         users, parents, ids = set(wanted.users), set(wanted.parents), set(terms.list("ids"))
         qos = set(terms.list("qoslevel", lower=True))
         members: dict[str, list[Association]] = {}
-        for row in sorted(self.rows, key=lambda row: row.user):
+        for row in sorted(self.rows, key=lambda row: (row.user, bool(row.partition))):
             if (
                 (not accounts or row.account in accounts)
                 and (row.user in users if users else not (row.user and "users" in terms))
+                and (not wanted.partitions or row.partition in wanted.partitions)
                 and (not parents or row.parent in parents)
                 and (not ids or str(row.id) in ids)
                 and (not qos or qos.intersection(self.settings(row).qos))
@@ -215,7 +219,7 @@ _JOB_LIMITS = "MaxJobs,MaxNodes,MaxCPUs,MaxSubmit,MaxWall,MaxCPUMins,QOS,Default
 _ENTITIES = {
     "account": _Entity(
         _accounts,
-        CONDITIONS["account"] + " u|sers",
+        CONDITIONS["account"] + " u|sers part|itions",
         "Account,Descr,Org",
         "Cluster,ParentName,User,Share,Priority,GrpJobs,GrpNodes,GrpCPUs,GrpMem,GrpSubmit,GrpWall,"
         f"GrpCPUMins,{_JOB_LIMITS}",
@@ -230,7 +234,7 @@ _ENTITIES = {
     ),
     "association": _Entity(
         _Listed.associations,
-        "acc|ounts acct|s u|sers par|ents i|ds q|oslevel c|lusters",
+        "acc|ounts acct|s u|sers par|ents part|itions i|ds q|oslevel c|lusters",
         "Cluster,Account,User,Partition,Share,Priority,GrpJobs,GrpTRES,GrpSubmit,GrpWall,GrpTRESMins,MaxJobs,"
         "MaxTRES,MaxTRESPerNode,MaxSubmit,MaxWall,MaxTRESMins,QOS,DefaultQOS,GrpTRESRunMins",
     ),

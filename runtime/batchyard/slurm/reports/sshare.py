@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from batchyard.model import fair_tree
-from batchyard.model.accounts import PARENT_SHARES, Association, Directory, Roster
+from batchyard.model.accounts import PARENT_SHARES, Association, Directory, Payer, Roster
 from batchyard.model.factors import Shares
-from batchyard.model.fair_tree import Payer, Standing
+from batchyard.model.fair_tree import Standing
 from batchyard.model.lineage import lineage
 from batchyard.model.qos import WALL, Consumption
 from batchyard.model.usage import ROOT
@@ -32,7 +32,7 @@ OPTIONS = OptionTable(
         Option("noheader", "n", help="Leave out the header.", aliases=("noheaders",)),
         Option("parsable", "p", help="End each field with |."),
         Option("parsable2", "P", help="Separate fields with |."),
-        Option("partition", "m", help="Add the partition, which no association has."),
+        Option("partition", "m", help="Add each association's partition."),
         Option("users", "u", "NAMES", "These users, not you."),
         Option("Users", "U", help="Leave out the accounts' own rows."),
         Option("verbose", "v", help="There is no debugging output.", support="hint"),
@@ -92,7 +92,7 @@ _COLUMNS: dict[str, Column[_Line]] = {
     "NormU|sage": Column(
         "NormUsage", 11, _below_root(lambda line: f"{line.standing.usage / (line.whole_usage or 1):f}")
     ),
-    "P|artition": Column("Partition", 12, lambda line: ""),
+    "P|artition": Column("Partition", 12, lambda line: line.standing.row.partition),
     "R|awShares": Column("RawShares", 10, _below_root(_shares), whole=True),
     "RawU|sage": Column("RawUsage", 11, lambda line: int(line.standing.usage), whole=True),
     "T|RESRunMins": Column("TRESRunMins", 30, lambda line: _minutes(line.committed)),
@@ -142,11 +142,11 @@ async def run(session: Session) -> int:
 
 
 def _lines(shares: Shares, cluster: str) -> list[_Line]:
-    usage = {(each.account, each.user): each.seconds.get("billing", 0.0) for each in shares.used}
+    usage = {each.payer: each.seconds.get("billing", 0.0) for each in shares.used}
     standings = fair_tree.rank(shares.associations, usage)
     directory = Directory(Roster(shares.associations))
     used, committed = _summed(directory, shares.used), _summed(directory, shares.committed)
-    whole = standings[ROOT, ""].usage
+    whole = standings[ROOT, "", ""].usage
     return [
         _Line(standing, cluster, 0, whole, used.get(payer, {}), committed.get(payer, {}))
         for payer, standing in standings.items()
@@ -156,8 +156,8 @@ def _lines(shares: Shares, cluster: str) -> list[_Line]:
 def _summed(directory: Directory, amounts: Iterable[Consumption]) -> dict[Payer, Counter[str]]:
     sums: dict[Payer, Counter[str]] = {}
     for each in amounts:
-        for row in lineage(directory, Association(0, each.account, each.user)):
-            sums.setdefault((row.account, row.user), Counter()).update(each.seconds)
+        for row in lineage(directory, Association(0, each.account, each.user, partition=each.partition)):
+            sums.setdefault(row.payer, Counter()).update(each.seconds)
     return sums
 
 

@@ -60,10 +60,10 @@ def _roster(book: Book, cluster: str, catalog: Catalog) -> Roster:
     if not book.live or cluster != book.own_cluster:
         return Roster(rows, keys)
     own = reader.roster(book.live)
-    declared = {(row.account, row.user) for row in own.associations}
+    declared = {row.payer for row in own.associations}
     declared_keys = {(key.name, key.user) for key in own.wckeys}
     return Roster(
-        [row for row in rows if (row.account, row.user) not in declared] + own.associations,
+        [row for row in rows if row.payer not in declared] + own.associations,
         [key for key in keys if (key.name, key.user) not in declared_keys] + own.wckeys,
         own.qos,
     )

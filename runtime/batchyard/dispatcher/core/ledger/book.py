@@ -42,6 +42,8 @@ class Terms(NamedTuple):
     """All the settings that bear on the jobs of one key."""
 
     line: tuple[Association, ...]
+    confined_to: tuple[str, ...]
+    """The partitions for which the user is in that account, if this is not among them."""
     qos: Qos
     partition_qos: Qos | None
     partition: Partition | None
@@ -63,7 +65,7 @@ class Bucket:
 
     def adopt(self, terms: Terms) -> None:
         self.terms, self.qos, self.association = terms, terms.qos, effective(terms.line)
-        self.payer = (self.association.account, self.association.user)
+        self.payer = self.association.payer
         qualities = [terms.qos]
         if terms.partition_qos and terms.partition_qos is not terms.qos:
             qualities.insert("OverPartQOS" in terms.qos.flags, terms.partition_qos)
@@ -74,8 +76,8 @@ class Bucket:
             self.scopes.append(rules.EVERYBODY)
             self.rules += terms.license_rules
         self.shared_rules = [rule for rule in self.rules if rule.kind in rules.SHARED]
-        self.meters: list[Scope] = [("", *self.payer), *((qos.name, "", "") for qos in qualities)]
-        self.meters += [("", row.account, "") for row in terms.line[1:] if _has_budget(row)]
+        self.meters = [Scope.of(self.association), *(Scope(qos.name) for qos in qualities)]
+        self.meters += [Scope.of(row) for row in terms.line[1:] if _has_budget(row)]
         self.bounds = self._bounds(terms.partition) if terms.partition else {}
         """The fields of its partition that have other values for these jobs."""
 
@@ -126,9 +128,7 @@ class Ledger:
         self._unsaved: set[Scope] = set()
         self.buckets: dict[Key, Bucket] = {}
         self.tallies: dict[Scope, Tally] = {}
-        self.meters = {
-            (c.qos, c.account, c.user): Meter(self._decay_of(c.qos), c.at, c.seconds) for c in stored
-        }
+        self.meters = {Scope(c.qos, *c.payer): Meter(self._decay_of(c.qos), c.at, c.seconds) for c in stored}
         """An account's, which it has only with a budget, is the sum of its users' and is not stored."""
         self.lines = Lines(self.room, call)
         self.next_sweep = 0.0
@@ -158,8 +158,10 @@ class Ledger:
     def _terms(self, key: Key) -> Terms:
         (user, account, qos, name), directory, enforcement = key, self._directory, self._spec.enforcement
         partition, known = self._partitions.get(name), directory.qos
+        own = payer(directory, user, account.lower(), name)
         return Terms(
-            lineage(directory, payer(directory, user, account.lower())),
+            lineage(directory, own),
+            () if own.id else directory.partitions_of(account.lower() or own.account, user),
             known.get(qos.lower()) or known[NORMAL],
             known.get(partition.qos.lower()) if partition else None,
             partition,
@@ -173,7 +175,7 @@ class Ledger:
         bucket.adopt(terms)
         for scope in bucket.meters:
             if scope not in self.meters:
-                self.meters[scope] = Meter(self._decay_of(scope[0]), self._clock(), {})
+                self.meters[scope] = Meter(self._decay_of(scope.qos), self._clock(), {})
         for scope in bucket.scopes:
             tally = self.tallies.get(scope) or self.tallies.setdefault(scope, Tally())
             tally.meter = self.meters.get(scope)
@@ -319,7 +321,7 @@ class Ledger:
         if (before.per_second, before.period) == (self._decay.per_second, self._decay.period):
             self._decay = before
         for scope, meter in self.meters.items():
-            if meter.decay is not (decay := self._decay_of(scope[0])):
+            if meter.decay is not (decay := self._decay_of(scope.qos)):
                 meter.read(now)
                 meter.decay = decay
                 self._unsaved.add(scope)
@@ -344,12 +346,12 @@ class Ledger:
         if not budgeted:
             return
         used: dict[str, Counter[str]] = {}
-        for (_, account, user), meter in self.meters.items():
-            if user:
-                used.setdefault(account, Counter()).update(meter.read(now))
+        for scope, meter in self.meters.items():
+            if scope.user:
+                used.setdefault(scope.account, Counter()).update(meter.read(now))
         tree = Tree(rows)
         for account in budgeted:
-            meter = self.meters.setdefault(("", account, ""), Meter(self._decay, now, {}))
+            meter = self.meters.setdefault(Scope(account=account), Meter(self._decay, now, {}))
             meter.at, meter.seconds = (
                 now,
                 dict(sum((used[a] for a in tree.walk(account) if a in used), Counter())),
@@ -357,7 +359,7 @@ class Ledger:
 
     def set_usage(self, usage: Consumption) -> None:
         """Follow it with `revise`."""
-        scope, now = (usage.qos, usage.account, usage.user), self._clock()
+        scope, now = Scope(usage.qos, *usage.payer), self._clock()
         past = Meter(self._decay_of(usage.qos), min(usage.at or now, now), usage.seconds)
         meter = self.meters.setdefault(scope, past)
         meter.seconds, meter.at = past.read(now), now
@@ -367,9 +369,9 @@ class Ledger:
         scopes, self._unsaved = self._unsaved, set()
         meters = ((scope, self.meters[scope]) for scope in scopes)
         return [
-            Consumption(account, user, qos, m.seconds, m.at)
-            for (qos, account, user), m in meters
-            if qos or user
+            Consumption(*scope.payer, scope.qos, meter.seconds, meter.at)
+            for scope, meter in meters
+            if scope.qos or scope.user
         ]
 
     def prune(self) -> None:

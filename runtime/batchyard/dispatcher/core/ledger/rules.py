@@ -7,10 +7,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from batchyard.dispatcher.core.ledger.tally import Holding, Tally
 from batchyard.model import licenses, limit_reasons
-from batchyard.model.accounts import Association
+from batchyard.model.accounts import Association, Payer
 from batchyard.model.job import Reason
 from batchyard.model.qos import WALL, Limits, Qos
 
@@ -51,9 +52,25 @@ SHARED = (Kind.RUNNING, Kind.HELD, Kind.COMMITTED, Kind.BUDGET)
 TIMED = (Kind.COMMITTED, Kind.BUDGET, Kind.MINUTES)
 NO_LIMITS = Limits()
 
-Scope = tuple[str, str, str]
-"""Whose jobs a tally counts: those of this QOS, account and user, where each is not empty."""
-EVERYBODY: Scope = ("", "", "")
+
+class Scope(NamedTuple):
+    """Whose jobs a tally counts: those of an association, or of a QOS and perhaps an account or a user."""
+
+    qos: str = ""
+    account: str = ""
+    user: str = ""
+    partition: str = ""
+
+    @classmethod
+    def of(cls, row: Association) -> "Scope":
+        return cls("", *row.payer)
+
+    @property
+    def payer(self) -> Payer:
+        return self[1:]
+
+
+EVERYBODY = Scope()
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,13 +128,13 @@ def binding(qualities: Sequence[Qos], line: Sequence[Association]) -> list[Rule]
             if (field, tres) not in decided:
                 decided.add((field, tres))
                 by_account, by_user = field.endswith("account"), not field.startswith("grp")
-                scope = (qos.name, account * by_account, user * (by_user and not by_account))
+                scope = Scope(qos.name, account * by_account, user * (by_user and not by_account))
                 rules.append(_rule(limit_reasons.OF_QOS, field, tres, most, scope))
     for row in line:
         for field, tres, most in _set_in(row.limits):
             if (field, tres) not in decided and field in limit_reasons.OF_ASSOCIATIONS:
                 shared = field.startswith("grp")
-                scope = ("", row.account, row.user) if shared else ("", account, user)
+                scope = Scope.of(row if shared else line[0])
                 rules.append(_rule(limit_reasons.OF_ASSOCIATIONS, field, tres, most, scope))
                 if not shared:
                     decided.add((field, tres))
@@ -134,10 +151,10 @@ def of_licenses(totals: dict[str, int]) -> list[Rule]:
 def scopes(qualities: Sequence[Qos], line: Sequence[Association]) -> set[Scope]:
     """Where a job counts, which it does even under a limit that another overrides for it."""
     account, user = line[0].account, line[0].user
-    found = {("", row.account, row.user) for row in line if row.limits != NO_LIMITS}
+    found = {Scope.of(row) for row in line if row.limits != NO_LIMITS}
     if found:
-        found.add(("", account, user))
+        found.add(Scope.of(line[0]))
     for qos in qualities:
         if qos.limits != NO_LIMITS:
-            found.update([(qos.name, "", ""), (qos.name, account, ""), (qos.name, "", user)])
+            found.update([Scope(qos.name), Scope(qos.name, account), Scope(qos.name, user=user)])
     return found

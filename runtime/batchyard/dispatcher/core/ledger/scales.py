@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from batchyard.model.fair_tree import Payer
+from batchyard.model.accounts import Payer
 from batchyard.model.policy import Weights
 from batchyard.model.qos import Tres
 

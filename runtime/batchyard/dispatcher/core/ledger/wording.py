@@ -23,12 +23,15 @@ def _amount(rule: Rule, number: float) -> str:
 
 
 def _setter(rule: Rule) -> str:
-    qos, account, user = rule.scope
-    return f"QOS {qos}" if qos else f"{user}'s association with {account}" if user else f"account {account}"
+    qos, account, user, partition = rule.scope
+    if qos:
+        return f"QOS {qos}"
+    where = f" for partition {partition}" * bool(partition)
+    return f"{user}'s association with {account}{where}" if user else f"account {account}"
 
 
 def _holder(rule: Rule) -> str:
-    qos, account, user = rule.scope
+    qos, account, user, _ = rule.scope
     return f"user {user}" if user else f"account {account}" if account else f"QOS {qos}"
 
 
