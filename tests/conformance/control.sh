@@ -52,3 +52,10 @@ tail -1 "slurm-$j.sh"
 #: control-update-node-range
 j=$(submit -H --wrap true); scontrol update JobId="$j" NumNodes=2-3 QOS=normal
 scontrol show job "$j" | grep -oE '(NumNodes|QOS)=[^ ]*'
+
+#: control-update-nodes
+trap 'scontrol update NodeName=ALL State=IDLE' EXIT
+scontrol update NodeName=ALL State=DRAIN Reason=all; sinfo -h -t idle -o %t | sort -u
+for _ in 1 2; do scontrol update NodeName=all State=IDLE; echo "rc $?"; done
+scontrol update NodeName=n1 State=FAIL Reason=fan; sinfo -h -R -o '%E %N'
+scontrol update NodeName=n2 State=POWER_UP 2>&1 | tail -1

@@ -146,3 +146,19 @@ def test_jobs_that_were_accepted_on_a_wrong_guess_fail_with_the_cause(make_world
 def test_a_node_that_has_never_been_up_is_not_trusted_against_the_evidence(make_world, settings):
     with pytest.raises(RequestError, match="no node of partition main can run images"):
         make_world(power=POWER, **settings).submit(image=IMAGE)
+
+
+def test_an_administrator_wakes_a_node_and_puts_it_to_sleep(world):
+    def switch(order, *names):
+        world.ask(requests.SetNodes(names, order), ROOT)
+        world.settle()
+
+    switch("power_up", "n2")
+    job = world.submit(required_nodes=("n2",))
+    boot(world, job, "n2")
+    for names, problem in (("n3", "n2"), "n2 has a job"), (("n1",), "n1 is always awake"):
+        with pytest.raises(RequestError, match=problem):
+            switch("power_down", *names)
+    world.finish(job)
+    switch("power_down", "n2", "n3")
+    assert (powers(world), runs(world)) == (["on", "suspending", "asleep"], [("/on", "n2"), ("/off", "n2")])

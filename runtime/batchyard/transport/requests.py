@@ -269,11 +269,14 @@ class GetCluster(Request[Cluster], frozen=True):
     nodes: bool = True
 
 
+NodeOrder = Literal["drain", "down", "resume", "undrain", "power_up", "power_down"]
+
+
 class SetNodes(Request[Done], frozen=True):
     """`undrain` clears only a drain; `resume` also clears down. None changes only the reason."""
 
     nodes: tuple[Text, ...]
-    state: Literal["drain", "down", "resume", "undrain"] | None
+    state: NodeOrder | None
     reason: Text = ""
     tag: Text = ""
     """For programs, with `drain` and `undrain`: passes over nodes that are drained under any other tag."""

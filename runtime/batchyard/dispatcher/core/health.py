@@ -51,7 +51,8 @@ def set_nodes(state: State, call: Asked, request: SetNodes) -> Done:
     if not is_own_node_request(call):
         return nodes.set_nodes(state, call, request)
     node = state.nodes.get(call.peer.name)
-    if node is None or request.state in ("down", None) or (request.state == "drain" and not request.reason):
+    allowed = request.state in ("resume", "undrain") or (request.state == "drain" and request.reason)
+    if node is None or not allowed:
         raise RequestError(ErrorCode.ACCESS_DENIED, "a node may only drain itself, with a reason, and resume")
     if request.state == "drain":
         if node.drained_itself or not node.drain:

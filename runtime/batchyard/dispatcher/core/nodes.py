@@ -217,6 +217,9 @@ def set_nodes(state: State, call: Asked, request: requests.SetNodes) -> Done:
     nodes = [state.nodes[name] for name in dict.fromkeys(request.nodes)]
     if request.tag:
         return _set_tagged(state, nodes, request)
+    if wanted in ("power_up", "power_down"):
+        power.switch_by_hand(state, nodes, on=wanted == "power_up")
+        return Done()
     if wanted == "resume" and not any(node.drain or node.down or node.lost for node in nodes):
         raise RequestError(ErrorCode.INVALID_NODE_STATE, "no such node is drained or down")
     for node in nodes:

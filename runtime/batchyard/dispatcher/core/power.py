@@ -7,6 +7,7 @@ pod to each node that is on or resuming.
 from batchyard.dispatcher.core.events import RunProgram
 from batchyard.dispatcher.core.state import State
 from batchyard.model import hostlist
+from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.node import Node, Power
 
 
@@ -31,6 +32,22 @@ def wake(state: State, names: tuple[str, ...]) -> bool:
             switch_to(state, node, Power.RESUMING)
         booting |= node.power is Power.RESUMING
     return booting
+
+
+def switch_by_hand(state: State, nodes: list[Node], *, on: bool) -> None:
+    for node in nodes:
+        if node.name not in state.elastic:
+            problem = "is always awake, by its set's minReplicas"
+        elif on and node.power is Power.SUSPENDING:
+            problem = "is still powering down"
+        elif not on and state.occupants[node.name]:
+            problem = "has a job; drain it first"
+        else:
+            continue
+        raise RequestError(ErrorCode.INVALID_NODE_STATE, f"{node.name} {problem}")
+    for node in nodes:
+        if node.power is Power.ASLEEP if on else node.power in (Power.ON, Power.RESUMING):
+            switch_to(state, node, Power.RESUMING if on else Power.SUSPENDING)
 
 
 def suspend_idle(state: State) -> None:

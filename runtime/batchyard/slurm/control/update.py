@@ -1,11 +1,11 @@
 """scontrol update, of jobs, nodes and partitions."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 from batchyard.model import hostlist
 from batchyard.model.environment import job_environment
-from batchyard.model.errors import RequestError
+from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobChange
 from batchyard.model.preemption import PartitionState
@@ -17,7 +17,16 @@ from batchyard.slurm.errors import error_text
 from batchyard.slurm.session import CommandError, Session
 from batchyard.slurm.submit import hardware_values, values
 from batchyard.slurm.times import parse_time
-from batchyard.transport.requests import Failure, GetJobs, Hold, SetNodes, SetPartition, Update
+from batchyard.transport.requests import (
+    Failure,
+    GetCluster,
+    GetJobs,
+    Hold,
+    NodeOrder,
+    SetNodes,
+    SetPartition,
+    Update,
+)
 
 
 def _hosts(value: str) -> tuple[str, ...]:
@@ -65,8 +74,9 @@ JOB_FIELDS: dict[str, tuple[str, Callable[[str], Any] | None]] = {
     "MailU|ser": ("mail_user", values.text),
 }
 _SPELLINGS = {entry.replace("|", "").lower(): entry for entry in JOB_FIELDS}
-_NODE_STATES: dict[str | None, Literal["drain", "down", "resume", "undrain"]] = {
-    "drain": "drain", "down": "down", "resume": "resume", "idle": "resume", "undrain": "undrain",
+_NODE_STATES: dict[str, NodeOrder] = {
+    "dow|n": "down", "dra|in": "drain", "fai|l": "drain", "idl|e": "resume", "power_d|own": "power_down",
+    "power_u|p": "power_up", "res|ume": "resume", "und|rain": "undrain",
 }  # fmt: skip
 _PARTITION_STATES: dict[str, PartitionState] = {
     "u|p": "UP",
@@ -202,21 +212,26 @@ async def _update_nodes(session: Session, pairs: list[tuple[str, str]]) -> list[
         given[name] = value
     if len(given) == 1:
         raise CommandError("No changes specified")
-    state = _NODE_STATES.get(
-        keyword(given.get("state", ""), ("dra|in", "dow|n", "res|ume", "idl|e", "und|rain"))
-    )
+    word = given.get("state", "")
+    state = next((state for entry, state in _NODE_STATES.items() if keyword(word, [entry])), None)
     if state is None and "state" in given:
         raise CommandError(
-            f"Invalid input: state={given['state']}\nRequest aborted\n"
-            "Valid states are: DOWN DRAIN IDLE RESUME UNDRAIN"
+            f"Invalid input: state={word}\nRequest aborted\n"
+            f"Valid states are: {' '.join(_NODE_STATES).replace('|', '').upper()}"
         )
     reason = values.text(given.get("reason", "").strip('"'))
     if state in ("drain", "down") and not reason:
         raise CommandError("You must specify a reason when DOWNING or DRAINING a node. Request denied")
+    nodes = _hosts(given["nodename"])
+    if given["nodename"].upper() == "ALL":
+        nodes = tuple(node.name for node in (await session.call(GetCluster())).nodes)
     try:
-        await session.call(SetNodes(_hosts(given["nodename"]), state, reason))
+        await session.call(SetNodes(nodes, state, reason))
     except RequestError as error:
-        return [f"slurm_update error: {error_text(error)}"]
+        amiss = error.code == ErrorCode.INVALID_NODE_STATE
+        if not (amiss and keyword(word, ["idl|e"])):  # they are as it wants them
+            cause = [f"scontrol: error: {error.detail}"] * (amiss and state != "resume")
+            return [*cause, f"slurm_update error: {error_text(error)}"]
     return []
 
 
