@@ -55,3 +55,10 @@ for option in --cpu-freq=Performance --cpu-freq=2000000-2400000:OnDemand --accel
     --core-spec=1 --network=sharp --exclusive=user; do
     srun "$option" echo "$option" 2>/dev/null
 done
+
+#: sbcast
+head -c 3000000 /dev/urandom >'a %j'; chmod 751 'a %j'; touch -d @1500000000 'a %j'; : >empty
+script 'try() { sbcast "$@" 2>err; echo "$* $? $(grep -oE "File exists|No such file" err | head -1)"; }' \
+    'try -p "a %j" copy; stat -c "%a %Y" copy; cmp copy "a %j"' 'try empty copy; try -f empty copy; wc -c <copy' \
+    'try none x; try empty none/x; try empty ./; try . x; try empty; rm err; ls -A'
+salloc -Q bash job.sh

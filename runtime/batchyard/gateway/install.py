@@ -15,6 +15,7 @@ COMMAND_NAMES = (
     "sbatch",
     "srun",
     "salloc",
+    "sbcast",
     "squeue",
     "sinfo",
     "scancel",

@@ -9,7 +9,7 @@ from batchyard.gateway.connection import Connection
 from batchyard.gateway.nodes import NodeChannel, Receiver
 from batchyard.model.node import Address
 from batchyard.model.step import Terminal
-from batchyard.slurm.interactive.process import Stream
+from batchyard.slurm.interactive.process import FileFacts, Stream
 
 
 class ThinProcess:
@@ -36,8 +36,9 @@ class ThinProcess:
         answered = (lambda code, _: done(code)) if done else None
         self._connection.tell(thin.WRITE, key.encode(), note, stream, data, answered=answered)
 
-    async def open(self, stream: Stream, path: str, flags: int) -> None:
-        await self._connection.ask(thin.OPEN, stream, os.fsencode(path), flags)
+    async def open(self, stream: Stream, path: str, flags: int) -> FileFacts:
+        answer = await self._connection.ask(thin.OPEN, stream, os.fsencode(path), flags)
+        return FileFacts(*map(int, answer.split()))
 
     def catch_signals(self, numbers: Iterable[int]) -> None:
         self._connection.tell(thin.CATCH_SIGNALS, *numbers)

@@ -2,7 +2,7 @@
 
 from batchyard.slurm.accounting import sacctmgr, sreport
 from batchyard.slurm.control import scancel, scontrol
-from batchyard.slurm.interactive import salloc, srun
+from batchyard.slurm.interactive import salloc, sbcast, srun
 from batchyard.slurm.reports import sacct, sdiag, sinfo, sprio, squeue, sshare, sstat
 from batchyard.slurm.session import Command
 from batchyard.slurm.submit import sbatch
@@ -11,6 +11,7 @@ COMMANDS: dict[str, Command] = {
     "sbatch": sbatch.run,
     "srun": srun.run,
     "salloc": salloc.run,
+    "sbcast": sbcast.run,
     "scancel": scancel.run,
     "scontrol": scontrol.run,
     "squeue": squeue.run,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from batchyard.slurm.accounting import sacctmgr, sreport
 from batchyard.slurm.control import scancel, scontrol, update
+from batchyard.slurm.interactive import sbcast
 from batchyard.slurm.options import Option, OptionTable
 from batchyard.slurm.profile_options import SH5UTIL
 from batchyard.slurm.reports import sacct, sdiag, sinfo, sprio, squeue, sshare, sstat
@@ -56,7 +57,7 @@ def _scontrol_verbs() -> Iterator[str]:
 def refreshed(page: str) -> str:
     lines = [*_section(SBATCH, SRUN, SALLOC), *_section(scancel.OPTIONS), *_section(scontrol.OPTIONS)]
     lines += _scontrol_verbs()
-    for command in squeue, sinfo, sacct, sstat, sprio, sshare, sdiag, sacctmgr, sreport:
+    for command in squeue, sinfo, sacct, sstat, sprio, sshare, sdiag, sacctmgr, sreport, sbcast:
         lines += _section(command.OPTIONS)
     lines += _section(SH5UTIL)
     return page.partition(MARKER)[0] + MARKER + "\n" + "\n".join(lines)

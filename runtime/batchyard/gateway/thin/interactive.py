@@ -1,4 +1,4 @@
-"""The part of the thin client that only srun and salloc load: signals, standard input, a terminal, a child.
+"""The part of the thin client that srun, salloc and sbcast load: signals, input, a terminal, a child.
 
 Whatever blocks has a thread of its own, so that the main one can block on the user's output. Each operation
 may be asked for again by the next gateway, and then has no second effect.
@@ -206,6 +206,8 @@ class Interactive:
         elif kind == OPEN:
             if int(fields[0]) not in client.streams:
                 client.streams[int(fields[0])] = posix.open(fields[1], int(fields[2]), 0o666)
+            facts = posix.fstat(client.streams[int(fields[0])])
+            return b"%d %d %d" % (facts.st_size, facts.st_mode, facts.st_mtime)
         elif kind == WANT_INPUT:
             if self._input:
                 self._input.want(int(fields[1]))

@@ -5,7 +5,7 @@ Each operation may be repeated when a command runs again after the gateway's res
 
 from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from batchyard.model.node import Address
 from batchyard.model.step import Terminal
@@ -19,6 +19,14 @@ class Stream(IntEnum):
     INPUT_FILE = 3
     OUTPUT_FILE = 4
     ERROR_FILE = 5
+
+
+class FileFacts(NamedTuple):
+    """All 0 from a command that an earlier release started."""
+
+    size: int = 0
+    mode: int = 0
+    modified: int = 0
 
 
 class Channel(Protocol):
@@ -44,7 +52,7 @@ class UserProcess(Protocol):
     ) -> None:
         """Writes the data and keeps the note, both or neither. `done` gets the write's errno."""
 
-    async def open(self, stream: Stream, path: str, flags: int) -> None:
+    async def open(self, stream: Stream, path: str, flags: int) -> FileFacts:
         """Raises OSError."""
 
     def catch_signals(self, numbers: Iterable[int]) -> None: ...

@@ -44,10 +44,10 @@ async def run(session: Session) -> int:
     if plan.job is not None:
         if plan.allocation.immediate is None:
             session.be_patient()  # an outage must not fail a running job between two of its steps
-        return (await _run_step(session, plan, plan.job, None))[1]
+        return (await run_step(session, plan, plan.job, None))[1]
     job = await wait_for_nodes(session, plan.allocation, await allocate(session, plan.allocation))
     try:
-        status, code = await alongside(_run_step(session, plan, job.id, job), attend(session, job.id))
+        status, code = await alongside(run_step(session, plan, job.id, job), attend(session, job.id))
     except CommandError:
         await relinquish(session, job.id, _FAILED)
         raise
@@ -55,7 +55,7 @@ async def run(session: Session) -> int:
     return code
 
 
-async def _run_step(session: Session, plan: SrunPlan, job_id: int, job: Job | None) -> tuple[int, int]:
+async def run_step(session: Session, plan: SrunPlan, job_id: int, job: Job | None) -> tuple[int, int]:
     """The wait status for the job's record, and srun's exit code."""
     with refusals(session, "Unable to create step"):
         plan = await _name_host(session, await _fit_terminal(session, plan))

@@ -29,7 +29,7 @@ def _option(
 _works, _hint, _refused = partial(_option, "works"), partial(_option, "hint"), partial(_option, "refused")
 
 _NO_BUFFERS = "there are no burst buffers"
-_NO_BROADCAST = "programs are not copied to nodes"
+_NO_BROADCAST = "copy the program with sbcast first"
 _OWN_IDENTITY = "a job runs as whoever submits it; use sudo or sg"
 
 _COMMON = [
