@@ -10,9 +10,9 @@ from batchyard.dispatcher.core import paging
 from batchyard.gateway import replies
 from batchyard.model import indexes
 from batchyard.model.filters import JobFilter
-from batchyard.model.job import ArraySpec, JobState
+from batchyard.model.job import ArraySpec, JobRef, JobState
 from batchyard.model.page import Page
-from batchyard.transport.requests import GetJobs, GetPriorities
+from batchyard.transport.requests import Cancel, GetJobs, GetPriorities
 
 
 @pytest.fixture(autouse=True)
@@ -61,12 +61,20 @@ def test_a_few_matches_in_a_long_queue_take_one_page(make_world):
     assert [job.id for job in page.jobs] == [first]
 
 
+def test_gaps_among_the_ids_lose_no_job(make_world):
+    world = make_world(nodes=1, cpus=1)
+    ids = [world.submit(hold=True) for _ in range(60)]
+    world.ask(Cancel(JobFilter(tuple(map(JobRef, ids[2:30] + ids[35:55])))))
+    listed = [job.id for page in pages(world, GetJobs()) for job in page.jobs]
+    assert listed == ids[:2] + ids[30:35] + ids[55:]
+
+
 def test_priorities_come_in_pages_and_are_those_of_the_queue(make_world):
     world = make_world(nodes=1, cpus=1, priority={"weights": {"jobSize": 1000}})
     _, *waiting = (world.submit(nice=number % 3) for number in range(12))
     found = [page.jobs for page in pages(world, GetPriorities())]
     assert len(found) > 1
-    shown = [(each.job, each.priority) for page in found for each in page]
+    shown = sorted((id, each.priority) for page in found for each in page for id in each.ids)
     assert shown == [(id, world.job(id).priority) for id in waiting]
 
 

@@ -42,11 +42,17 @@ def _decoder(kind: type[Request[Any]]) -> Decoder[Any]:
 
 def _sharing(reply: bytes | msgspec.Raw) -> Any:
     found: Any = _LONG.decode(reply)
-    owner, spec, step_spec = (cache(Decoder(kind).decode) for kind in (Identity, JobSpec, StepSpec))
+    owner_of, spec_of, step_spec_of = (cache(Decoder(kind).decode) for kind in (Identity, JobSpec, StepSpec))
+    last_owner = last_spec = None
     for job in found.jobs:
-        job.owner, job.spec = owner(bytes(job.owner)), spec(bytes(job.spec))
+        # Equal ones are mostly neighbours, and comparing is cheaper than looking up.
+        if job.owner != last_owner:
+            last_owner, owner = job.owner, owner_of(bytes(job.owner))
+        if job.spec != last_spec:
+            last_spec, spec = job.spec, spec_of(bytes(job.spec))
+        job.owner, job.spec = owner, spec
     for step in found.steps:
-        step.spec = step_spec(bytes(step.spec))
+        step.spec = step_spec_of(bytes(step.spec))
     return found
 
 

@@ -20,7 +20,9 @@ class Factors(Record, frozen=True):
 
 
 class JobPriority(Record, frozen=True):
-    job: int
+    """Of jobs that are alike in all this."""
+
+    ids: list[int]
     user: str
     partition: str
     priority: int

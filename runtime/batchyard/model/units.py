@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 from math import ceil
 
 from batchyard.model.limits import MAX_NUMBER
@@ -47,6 +48,7 @@ def parse_quantity(text: str) -> int:
     return mebibytes
 
 
+@lru_cache(maxsize=1024)
 def duration(seconds: int) -> str:
     """[D-]HH:MM:SS"""
     if seconds < 0:

@@ -9,7 +9,7 @@ from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.model.factors import Factors, JobPriority, Priorities, Shares
+from batchyard.model.factors import JobPriority, Priorities, Shares
 from batchyard.model.job import MAX_PRIORITY, Job, JobState
 from batchyard.model.limits import MAX_NUMBER
 from batchyard.model.qos import Consumption
@@ -35,20 +35,27 @@ def get_priorities(state: State, call: Asked, request: GetPriorities) -> Priorit
     if wanted.refs:
         known = {job.id: job for ref in wanted.refs for job, _ in selection.resolve(state, ref)}
     jobs, next_page = paging.cut(known, request.page, wanted.sieve())
-    found, alike = [], dict[Hashable, tuple[int, Factors | None]]()
+    pending, now = JobState.PENDING, state.now
+    alike: dict[Hashable, tuple[Job, list[int]]] = {}
     for job in jobs:
-        if job.state is not JobState.PENDING or not 0 < job.eligible <= state.now:
-            continue
-        spec, user = job.spec, job.owner.user
+        if job.state is pending and 0 < job.eligible <= now:
+            spec = job.spec
+            key = (
+                job.owner.user, spec.account, spec.qos, spec.partitions or spec.partition,
+                spec.nice, spec.priority, job.eligible, job.requested,
+            )  # fmt: skip
+            if group := alike.get(key):
+                group[1].append(job.id)
+            else:
+                alike[key] = job, [job.id]
+    found = []
+    for job, ids in alike.values():
+        spec = job.spec
         for name in job.partitions:
-            if name not in state.partitions or (wanted.partitions and name not in wanted.partitions):
-                continue
-            key = user, spec.account, spec.qos, name, spec.nice, spec.priority, job.eligible, job.requested
-            if not (worth := alike.get(key)):
+            if name in state.partitions and (not wanted.partitions or name in wanted.partitions):
                 factors = None if spec.priority else priority.factors_of(state, job, state.partitions[name])
                 points = priority.weigh(state, weights, factors, spec.nice) if factors else spec.priority
-                worth = alike[key] = points, factors
-            found.append(JobPriority(job.id, user, name, worth[0], spec.nice, worth[1]))
+                found.append(JobPriority(ids, job.owner.user, name, points, spec.nice, factors))
     return Priorities(weights, found, next_page)
 
 

@@ -1,7 +1,7 @@
 """The two format languages of squeue and sinfo: `-o '%.8j %t'` and `-O Name:.8,StateCompact`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -9,9 +9,9 @@ from string import ascii_letters
 from typing import Generic
 
 from batchyard.slurm.reports.listing import Options, preamble
+from batchyard.slurm.reports.sorting import SortedTable
 from batchyard.slurm.reports.table import (
     Field,
-    Getter,
     Row,
     Table,
     by_name,
@@ -43,13 +43,6 @@ class Column(Generic[Row]):
         layout = f"{'' if self.right else '-'}{self.width}{cut}" if self.width else ""
         return f"%{layout}s{literal(self.suffix)}"
 
-    def getter(self, field: Field[Row]) -> Getter[Row]:
-        def keep_star(row: Row, view: View) -> str:
-            text = str(field.get(row, view))
-            return text[:-1][: self.width - 1] + "*" if text.endswith("*") else text
-
-        return keep_star if field.starred and self.width else field.get
-
 
 @dataclass(frozen=True)
 class Format(Generic[Row]):
@@ -58,10 +51,10 @@ class Format(Generic[Row]):
     complaints: str
     """Slurm goes on without the fields that it does not know."""
 
-    async def print(self, session: Session, rows: Sequence[Row], view: View, options: Options) -> None:
+    async def print(self, session: Session, rows: SortedTable[Row], view: View, options: Options) -> None:
         if self.complaints:
             session.err(self.complaints)
-        lines = self.table.lines(rows, view, header="noheader" not in options)
+        lines = rows.lines(header="noheader" not in options)
         await emit(session, chain([preamble(options, view)], lines), once="iterate" not in options)
 
 
@@ -116,8 +109,10 @@ class Formats(Generic[Row]):
         fields = [column.field for column in columns if column.field]
         header = "".join(c.template(header=True) for c in columns) % tuple(f.header for f in fields)
         template = "".join(column.template() for column in columns)
-        getters = [column.getter(column.field) for column in columns if column.field]
-        return Format(Table(header + "\n", template + "\n", getters), fields, complaints)
+        widths = enumerate(column.width for column in columns if column.field)
+        starred = [(place, width) for place, width in widths if width and fields[place].starred]
+        table = Table(header + "\n", template + "\n", [field.get for field in fields], starred=starred)
+        return Format(table, fields, complaints)
 
 
 def _split(pattern: re.Pattern[str], text: str) -> tuple[bool, int, str]:

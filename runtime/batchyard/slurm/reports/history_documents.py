@@ -56,7 +56,7 @@ def job(job: Job, steps: Sequence[Step], view: View) -> Document:
         "partition": job.shown_partition,
         "priority": job.priority,
         "qos": job_facts.qos(job),
-        "required": {"CPUs": job.requested.cpus, "memory": job_facts.min_memory(job)},
+        "required": {"CPUs": job.requested.cpus, "memory": job_facts.min_memory(job.spec.resources)},
         "reservation": {"id": job.reservation_id, "name": spec.reservation or 0},
         "steps": [_step(job, step, view) for step in steps],
         "time": _times(entry, view)

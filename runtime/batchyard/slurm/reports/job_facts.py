@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Condition, Job, JobRef, JobState, Reason
-from batchyard.model.resources import Share, Totals, total
+from batchyard.model.resources import Resources, Share, Totals, total
 from batchyard.model.step import Step, step_name
 from batchyard.slurm.reports import values
 from batchyard.slurm.reports.view import View
@@ -24,16 +24,17 @@ STEP_TRES = "cpu gres/gpu mem node"
 
 
 async def look_up_causes(session: Session, jobs: list[Job], view: View, *, dependencies: bool) -> None:
-    """Fetches what `reason` and `dependency` need, in the rare case that they need anything."""
-    if any(job.reason is Reason.NODES_UNAVAILABLE for job in jobs):
+    """Fetches what `reason` and `dependency` need, in the rare case that the view lacks anything."""
+    if view.unavailable_nodes is None and Reason.NODES_UNAVAILABLE in [job.reason for job in jobs]:
         nodes = (await session.call(GetCluster())).nodes
         view.unavailable_nodes = {node.name for node in nodes if not node.usable}
     if not dependencies:
         return
-    if named := {c.job for job in jobs if job.dependency for c in job.dependency.conditions if c.job}:
-        request = GetJobs(JobFilter(refs=tuple(map(JobRef, named))), finished=True)
+    named = {c.job for job in jobs if job.dependency for c in job.dependency.conditions if c.job}
+    if missing := named.difference(view.prerequisites):
+        request = GetJobs(JobFilter(refs=tuple(map(JobRef, missing))), finished=True)
         for job in (await session.call(request)).jobs:
-            for number in {job.id, job.family}:
+            for number in missing.intersection((job.id, job.family)):
                 view.prerequisites.setdefault(number, []).append(job)
 
 
@@ -96,25 +97,24 @@ def task_count(job: Job) -> int:
     return resources.tasks or (len(job.allocation) or job.requested.nodes) * (resources.tasks_per_node or 1)
 
 
-def min_cpus_per_node(job: Job) -> int:
-    resources = job.spec.resources
+def min_cpus_per_node(resources: Resources) -> int:
     return max(
         resources.min_cpus_per_node or 1, (resources.cpus_per_task or 1) * (resources.tasks_per_node or 1)
     )
 
 
-def min_memory(job: Job) -> int:
+def min_memory(resources: Resources) -> int:
     """For a node or for a CPU, whichever was asked for."""
-    return job.spec.resources.memory_per_node or job.spec.resources.memory_per_cpu or 0
+    return resources.memory_per_node or resources.memory_per_cpu or 0
 
 
 def features(job: Job) -> str:
     return job.spec.resources.constraint
 
 
-def node_shape(job: Job) -> tuple[str, str]:
+def node_shape(resources: Resources) -> tuple[str, str]:
     """The sockets and cores that it asks of a node."""
-    return str(job.spec.resources.sockets_per_node or "*"), str(job.spec.resources.cores_per_socket or "*")
+    return str(resources.sockets_per_node or "*"), str(resources.cores_per_socket or "*")
 
 
 def qos(job: Job) -> str:
@@ -129,9 +129,11 @@ def batch_host(job: Job) -> str:
 
 def start(job: Job, view: View) -> int:
     """Actual or expected. A job that ended without running counts as having started then."""
-    expected = job.expected_start and max(job.expected_start, view.now)
-    earliest = max(job.eligible, job.spec.begin)
-    return job.started or job.ended or expected or (earliest if earliest > view.now else 0)
+    if actual := job.started or job.ended:
+        return actual
+    if job.expected_start:
+        return max(job.expected_start, view.now)
+    return max(job.eligible, job.spec.begin) if job.eligible > view.now or job.spec.begin > view.now else 0
 
 
 def expected_nodes(job: Job) -> str:
@@ -142,9 +144,10 @@ def end(job: Job, view: View) -> int:
     """Actual or expected."""
     if job.ended:
         return job.ended
-    began, delay = start(job, view), job.ready_after + job.time_suspended(view.now)
-    by_limit = began + delay + job.spec.time_limit * 60 if began and job.spec.time_limit else 0
-    return min(filter(None, (by_limit, job.grace_until)), default=0)
+    if not (job.spec.time_limit and (began := start(job, view))):
+        return job.grace_until
+    by_limit = began + job.ready_after + job.time_suspended(view.now) + job.spec.time_limit * 60
+    return min(by_limit, job.grace_until or by_limit)
 
 
 def suspended(job: Job, view: View, step: Step | None = None) -> int:
@@ -165,7 +168,7 @@ def step_state(job: Job, step: Step) -> JobState:
 
 
 def reason(job: Job, view: View) -> str:
-    if job.reason is not Reason.NODES_UNAVAILABLE:
+    if not view.unavailable_nodes or job.reason is not Reason.NODES_UNAVAILABLE:
         return job.reason
     missing = [node for node in job.spec.resources.required_nodes if node in view.unavailable_nodes]
     return f"{job.reason}, UnavailableNodes:{values.hosts(missing)}" if missing else job.reason

@@ -3,7 +3,6 @@
 from collections import Counter
 
 from batchyard.model import licenses
-from batchyard.model.filters import JobFilter
 from batchyard.slurm.reports import paging
 from batchyard.slurm.reports.documents import Document
 from batchyard.slurm.session import Session
@@ -13,9 +12,11 @@ from batchyard.transport.requests import GetCluster, GetJobs
 async def documents(session: Session, only: str) -> list[Document]:
     totals = (await session.call(GetCluster(nodes=False))).manifest.spec.licenses
     used: Counter[str] = Counter()
-    for job in (await paging.jobs(session, GetJobs(JobFilter()))).jobs if totals else ():
-        if job.active and job.allocation:
-            used.update(licenses.parse(job.spec.licenses))
+    if totals:
+        async for page in paging.pages(session, GetJobs()):
+            for job in page.jobs:
+                if job.active and job.allocation:
+                    used.update(licenses.parse(job.spec.licenses))
     return [
         {
             "LicenseName": name,

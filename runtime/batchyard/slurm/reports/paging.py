@@ -1,7 +1,8 @@
 """Fetches listings that may be long."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, overload
 
 from msgspec.structs import replace
 
@@ -10,23 +11,30 @@ from batchyard.model.page import Page
 from batchyard.slurm.session import Session
 from batchyard.transport.requests import GetJobs, GetPriorities, Jobs
 
-
-async def _pages(session: Session, request: GetJobs | GetPriorities) -> AsyncIterator[Any]:
-    page: Page | None = Page()
-    while page:
-        reply: Any = await session.call(replace(request, page=page))
-        yield reply
-        page = reply.next_page
+_TURNS_TO_SEND = 3
+"""Of the event loop: the call begins, the link flushes, and the transport writes."""
 
 
-async def jobs(session: Session, request: GetJobs) -> Jobs:
-    found = Jobs([], [])
-    async for page in _pages(session, request):
-        found.jobs.extend(page.jobs)
-        found.steps.extend(page.steps)
-    return found
+@overload
+def pages(session: Session, request: GetJobs) -> AsyncIterator[Jobs]: ...
+@overload
+def pages(session: Session, request: GetPriorities) -> AsyncIterator[Priorities]: ...
+async def pages(session: Session, request: GetJobs | GetPriorities) -> AsyncIterator[Any]:
+    """The dispatcher makes the next page while the caller works on this one.
 
-
-async def priorities(session: Session, request: GetPriorities) -> Priorities:
-    pages = [page async for page in _pages(session, request)]
-    return Priorities(pages[-1].weights, [job for page in pages for job in page.jobs])
+    This one is then emptied, so that the next is decoded into memory that the processor still has at hand.
+    """
+    reply: Any = await session.call(replace(request, page=Page()))
+    while reply.next_page:
+        following: asyncio.Task[Any] = asyncio.create_task(
+            session.call(replace(request, page=reply.next_page))
+        )
+        try:
+            for _ in range(_TURNS_TO_SEND):
+                await asyncio.sleep(0)
+            yield reply
+            reply.jobs.clear()
+            reply = await following
+        finally:
+            following.cancel()
+    yield reply

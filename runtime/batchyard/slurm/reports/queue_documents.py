@@ -101,7 +101,7 @@ def job(job: Job, view: View) -> Document:
         "max_nodes": resources.max_nodes or 0,
         "memory_per_cpu": resources.memory_per_cpu,
         "memory_per_node": resources.memory_per_node,
-        "minimum_cpus_per_node": job_facts.min_cpus_per_node(job),
+        "minimum_cpus_per_node": job_facts.min_cpus_per_node(job.spec.resources),
         "nice": spec.nice or None,
         "node_count": totals.nodes,
         "nodes": job_facts.node_list(job),

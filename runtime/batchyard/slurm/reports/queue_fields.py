@@ -48,7 +48,7 @@ def _id_order(job: Job, view: View) -> tuple[int, bool, int]:
 
 def _reason_or_nodes(job: Job, view: View) -> str:
     if job.state in _EXPLAINED and not job.completing:
-        return f"({facts.reason(job, view)})"
+        return "(" + facts.reason(job, view) + ")"
     return facts.node_list(job)
 
 
@@ -97,7 +97,7 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
         "TRES_PER_NODE", lambda j, v: gres_facts.per_node(j.spec.resources) or "N/A"
     ),
     "%B BatchHost": Field("EXEC_HOST", lambda j, v: facts.batch_host(j) or "n/a"),
-    "%c MinCpus": Field("MIN_CPUS", lambda j, v: facts.min_cpus_per_node(j)),
+    "%c MinCpus": Field("MIN_CPUS", lambda j, v: facts.min_cpus_per_node(j.spec.resources)),
     "%C NumCPUs": Field("CPUS", lambda j, v: facts.totals(j).cpus),
     "%D NumNodes": Field("NODES", _node_count),
     "%e EndTime": Field("END_TIME", _end, facts.end),
@@ -131,8 +131,8 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
     "Profile": Field("PROFILE", _profile),
     "%m MinMemory": Field(
         "MIN_MEMORY",
-        lambda j, v: values.size(facts.min_memory(j), values.MEBIBYTES, v.unit),
-        lambda j, v: facts.min_memory(j),
+        lambda j, v: values.size(facts.min_memory(j.spec.resources), values.MEBIBYTES, v.unit),
+        lambda j, v: facts.min_memory(j.spec.resources),
     ),
     "%M TimeUsed": Field(
         "TIME",
@@ -203,9 +203,9 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
         "MIN_TMP_DISK", lambda j, v: values.size(j.spec.resources.tmp_disk, values.MEBIBYTES, v.unit)
     ),
     "%O Contiguous": Field("CONTIGUOUS", lambda j, v: int(j.spec.resources.contiguous)),
-    "%H Sockets": Field("SOCKETS_PER_NODE", lambda j, v: facts.node_shape(j)[0]),
-    "%I Cores": Field("CORES_PER_SOCKET", lambda j, v: facts.node_shape(j)[1]),
-    "%z SCT": Field("S:C:T", lambda j, v: "{}:{}:*".format(*facts.node_shape(j))),
+    "%H Sockets": Field("SOCKETS_PER_NODE", lambda j, v: facts.node_shape(j.spec.resources)[0]),
+    "%I Cores": Field("CORES_PER_SOCKET", lambda j, v: facts.node_shape(j.spec.resources)[1]),
+    "%z SCT": Field("S:C:T", lambda j, v: "{}:{}:*".format(*facts.node_shape(j.spec.resources))),
     "ReqSwitch": Field("REQ_SWITCH", lambda j, v: j.spec.resources.switches or 0),
     "Wait4Switch": Field(
         "WAIT4SWITCH", lambda j, v: values.brief_duration(j.spec.resources.switch_wait or 0)

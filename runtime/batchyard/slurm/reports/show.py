@@ -1,13 +1,13 @@
 """`scontrol show`, for everything that is asked of the cluster."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
-from operator import attrgetter
 
 from batchyard.model import hostlist
 from batchyard.model.errors import RequestError
 from batchyard.model.filters import JobFilter
-from batchyard.model.job import JobRef
+from batchyard.model.job import Job, JobRef
+from batchyard.model.step import Step
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.reports import (
     documents,
@@ -64,29 +64,42 @@ class _Display:
             ref = JobRef.parse(self.name) if self.name else None
         except ValueError:
             raise CommandError(f"scontrol_print_job error: {_INVALID_JOB}") from None
-        jobs = (await self._fetch(ref, "slurm_load_jobs")).jobs
-        await job_facts.look_up_causes(self.session, jobs, self.view, dependencies=True)
-        # Of one array, Slurm lists the tasks that still wait and then the others from the last.
-        jobs.sort(key=attrgetter("id") if ref is None else lambda job: (job.id != ref.id, -job.id))
+        jobs, texts = list[Job](), dict[int, str]()
+        async for page in self._fetch(ref, "slurm_load_jobs"):
+            await job_facts.look_up_causes(self.session, page.jobs, self.view, dependencies=True)
+            if self.json:
+                jobs += page.jobs
+            else:
+                for job in page.jobs:
+                    texts[job.id] = self._text(show_jobs.job_lines(job, self.view, details=self.details))
+
+        def place(id: int) -> int | tuple[bool, int]:
+            """Of one array, Slurm lists the tasks that still wait and then the others from the last."""
+            return (id != ref.id, -id) if ref else id
+
         if self.json and (jobs or not ref):
+            jobs.sort(key=lambda job: place(job.id))
             await documents.dump(self.session, "jobs", (queue_documents.job(job, self.view) for job in jobs))
             return 0
-        records = (show_jobs.job_lines(job, self.view, details=self.details) for job in jobs)
-        return await self._print(records, "Job", "No jobs in the system", found=bool(jobs))
+        ordered = map(texts.pop, sorted(texts, key=place))
+        return await self._print(ordered, "Job", "No jobs in the system", found=bool(texts))
 
     async def step(self) -> int:
         try:
             selector = Selector.parse(self.name) if self.name else None
         except ValueError:
             raise CommandError(f"slurm_get_job_steps error: {_INVALID_JOB}") from None
-        found = await self._fetch(selector.job if selector else None, "slurm_get_job_steps", steps=True)
-        jobs = {job.id: job for job in found.jobs}
-        steps = [step for step in found.steps if not selector or selector.step in (None, step.id)]
+        jobs, steps = dict[int, Job](), list[Step]()
+        async for page in self._fetch(selector.job if selector else None, "slurm_get_job_steps", steps=True):
+            jobs |= {job.id: job for job in page.jobs}
+            steps += (step for step in page.steps if not selector or selector.step in (None, step.id))
         steps.sort(key=job_facts.step_order)
         if selector and selector.step is None:
             self.name = f"{selector.job}."
         records = (show_jobs.step_lines(jobs[step.job], step, self.view) for step in steps)
-        return await self._print(records, "Job step", "No job steps in the system", found=bool(steps))
+        return await self._print(
+            map(self._text, records), "Job step", "No job steps in the system", found=bool(steps)
+        )
 
     async def node(self) -> int:
         known = {
@@ -101,7 +114,7 @@ class _Display:
             await documents.dump(self.session, "nodes", map(queue_documents.node, nodes))
         elif nodes or not self.name:
             records = (show_cluster.node_lines(node, self.view, details=self.details) for node in nodes)
-            await self._print(records, "Node", "No nodes in the system", found=bool(nodes))
+            await self._print(map(self._text, records), "Node", "No nodes in the system", found=bool(nodes))
         missing = "".join(f"Node {name} not found\n" for name in names if name not in known)
         (self.session.err if self.json else self.session.out)(missing)
         return int(bool(missing))
@@ -114,7 +127,9 @@ class _Display:
             await documents.dump(self.session, "partitions", entries)
             return 0
         records = (show_cluster.partition_lines(partition, cluster) for partition in partitions)
-        return await self._print(records, "Partition", "No partitions in the system", found=bool(partitions))
+        return await self._print(
+            map(self._text, records), "Partition", "No partitions in the system", found=bool(partitions)
+        )
 
     async def config(self) -> int:
         self.session.out(
@@ -129,7 +144,9 @@ class _Display:
             await documents.dump(self.session, "reservations", map(reservation_facts.document, found))
             return 0
         records = (reservation_facts.lines(each, self.view) for each in found)
-        return await self._print(records, "Reservation", reservation_facts.NONE, found=bool(found))
+        return await self._print(
+            map(self._text, records), "Reservation", reservation_facts.NONE, found=bool(found)
+        )
 
     async def topology(self) -> int:
         switches = await self.session.call(GetTopology())
@@ -158,18 +175,21 @@ class _Display:
             self.session.out("No licenses configured in Slurm.\n")
         return 0
 
-    async def _fetch(self, ref: JobRef | None, call: str, *, steps: bool = False) -> Jobs:
+    async def _fetch(self, ref: JobRef | None, call: str, *, steps: bool = False) -> AsyncIterator[Jobs]:
         """An unknown task of a known array is not an invalid id."""
-        found = await paging.jobs(self.session, GetJobs(JobFilter(refs=(ref,) if ref else ()), True, steps))
-        if ref and not found.jobs and not await job_facts.is_known(self.session, ref):
-            raise CommandError(f"{call} error: {_INVALID_JOB}")
         self.view.picked_arrays = {ref.id} if ref and ref.tasks else set()
-        return found
+        request = GetJobs(JobFilter(refs=(ref,) if ref else ()), True, steps)
+        async for page in paging.pages(self.session, request):
+            if ref and not page.jobs and not await job_facts.is_known(self.session, ref):
+                raise CommandError(f"{call} error: {_INVALID_JOB}")
+            yield page
 
-    async def _print(self, records: Iterable[Iterable[str]], kind: str, none: str, *, found: bool) -> int:
+    def _text(self, lines: Iterable[str]) -> str:
+        return " ".join(lines) + "\n" if self.one_line else "\n   ".join(lines) + "\n\n"
+
+    async def _print(self, texts: Iterable[str], kind: str, none: str, *, found: bool) -> int:
         if not found:
             self.session.out(f"{kind} {self.name} not found\n" if self.name else f"{none}\n")
             return int(bool(self.name))
-        separator, end = (" ", "\n") if self.one_line else ("\n   ", "\n\n")
-        await emit(self.session, (separator.join(lines) + end for lines in records))
+        await emit(self.session, texts)
         return 0

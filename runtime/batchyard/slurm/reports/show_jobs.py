@@ -1,10 +1,13 @@
 """The lines of `scontrol show job` and `scontrol show step`."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby
+from typing import NamedTuple
 
 from batchyard.model.filenames import batch_paths
 from batchyard.model.job import Job
+from batchyard.model.resources import Resources
 from batchyard.model.step import BATCH_STEP, Step
 from batchyard.plugins.switch.ports import reserved_ports
 from batchyard.slurm.reports import gres_facts, values
@@ -17,81 +20,118 @@ _MAIL_ORDER = (
 )
 
 
-def job_lines(job: Job, view: View, *, details: bool) -> Iterator[str]:
-    spec, resources, owner, clock = job.spec, job.spec.resources, job.owner, view.clock
-    totals, (sockets, cores) = facts.totals(job), facts.node_shape(job)
+class _Request(NamedTuple):
+    """The lines and parts of lines that follow from a job's resources alone, and so are much repeated."""
+
+    nodes: str
+    tasks: str
+    sockets: str
+    minimums: tuple[str, ...]
+    sharing: str
+    last: tuple[str, ...]
+
+
+@lru_cache(maxsize=1024)
+def _request(asked: Resources) -> _Request:
+    sockets, cores = facts.node_shape(asked)
+    memory = values.size(facts.min_memory(asked), values.MEBIBYTES)
+    disk = values.size(asked.tmp_disk, values.MEBIBYTES)
+    per = "CPU" if asked.memory_per_node is None and asked.memory_per_cpu else "Node"
+    return _Request(
+        f"ReqNodeList={values.hosts(asked.required_nodes) or NULL} "
+        f"ExcNodeList={values.hosts(asked.excluded_nodes) or NULL}",
+        f"CPUs/Task={asked.cpus_per_task or 1} ReqB:S:C:T=0:0:{cores}:*",
+        f"Socks/Node={sockets} NtasksPerN:B:S:C={asked.tasks_per_node or 0}:0:*:* CoreSpec=*",
+        (
+            f"MinCPUsNode={facts.min_cpus_per_node(asked)} MinMemory{per}={memory} MinTmpDiskNode={disk}",
+            f"Features={asked.constraint or NULL} DelayBoot=00:00:00",
+            *[f"Prefer={asked.prefer}"] * bool(asked.prefer),
+        ),
+        f"OverSubscribe={'NO' if asked.exclusive else 'OK'} Contiguous={asked.contiguous:d}",
+        (
+            *[f"Switches={asked.switches}@{values.duration(asked.switch_wait or 0)}"] * bool(asked.switches),
+            "Power=",
+            *["SpreadJob=Yes"] * asked.spread,
+            *gres_facts.requests(asked),
+            *[f"NtasksPerTRES={asked.tasks_per_gpu}"] * bool(asked.tasks_per_gpu),
+        ),
+    )
+
+
+def job_lines(job: Job, view: View, *, details: bool) -> list[str]:
+    spec, owner, clock = job.spec, job.owner, view.clock
+    totals, request, eligible = facts.totals(job), _request(spec.resources), clock(job.eligible)
     array = f"ArrayJobId={job.array_id} ArrayTaskId={facts.array_tasks(job, view)} " if job.array_id else ""
     throttle = f"ArrayTaskThrottle={job.throttle} " if job.array_id and job.throttle else ""
-    yield f"JobId={job.id} {array}{throttle}JobName={spec.name}"
-    yield f"UserId={owner.user}({owner.uid}) GroupId={owner.group}({owner.gid}) MCS_label=N/A"
-    yield f"Priority={job.priority} Nice={spec.nice} Account={spec.account or NULL} QOS={facts.qos(job)}"
-    yield (
-        f"JobState={job.shown_state} Reason={facts.reason(job, view).replace(' ', '_')} "
-        f"Dependency={facts.dependency(job, view) or NULL}"
-    )
-    yield (
-        f"Requeue={bool(spec.requeue):d} Restarts={job.attempt} BatchFlag={job.batch:d} Reboot=0 "
-        f"ExitCode={values.exit_code(job.status)}"
-    )
+    lines = [
+        f"JobId={job.id} {array}{throttle}JobName={spec.name}",
+        f"UserId={owner.user}({owner.uid}) GroupId={owner.group}({owner.gid}) MCS_label=N/A",
+        f"Priority={job.priority} Nice={spec.nice} Account={spec.account or NULL} QOS={facts.qos(job)}",
+        f"JobState={job.shown_state!s} Reason={facts.reason(job, view).replace(' ', '_')} "
+        f"Dependency={facts.dependency(job, view) or NULL}",
+        f"Requeue={'1' if spec.requeue else '0'} Restarts={job.attempt} "
+        f"BatchFlag={'1' if job.batch else '0'} Reboot=0 ExitCode={values.exit_code(job.status)}",
+    ]
     if details:
-        yield f"DerivedExitCode={values.exit_code(job.derived_status)}"
-    run_time = values.duration(facts.elapsed(job, view))
-    time_min = values.limit(spec.time_min) if spec.time_min else "N/A"
-    yield f"RunTime={run_time} TimeLimit={values.limit(spec.time_limit)} TimeMin={time_min}"
-    yield f"SubmitTime={clock(job.submitted)} EligibleTime={clock(job.eligible)}"
-    yield f"AccrueTime={clock(job.eligible)}"
+        lines.append(f"DerivedExitCode={values.exit_code(job.derived_status)}")
+    lines += (
+        f"RunTime={values.duration(facts.elapsed(job, view))} TimeLimit={values.limit(spec.time_limit)} "
+        f"TimeMin={values.limit(spec.time_min) if spec.time_min else 'N/A'}",
+        f"SubmitTime={clock(job.submitted)} EligibleTime={eligible}",
+        f"AccrueTime={eligible}",
+    )
     if job.resized:
-        yield f"ResizeTime={clock(job.resized)}"
-    yield (
+        lines.append(f"ResizeTime={clock(job.resized)}")
+    lines.append(
         f"StartTime={clock(facts.start(job, view))} EndTime={clock(facts.end(job, view))} "
         f"Deadline={view.date(spec.deadline)}"
     )
-    considered = clock(job.started or job.submitted)
     if job.preempted_at:
-        yield f"PreemptTime={clock(job.preempted_at)}"
-    yield (
-        f"SuspendTime={clock(job.suspended_at) if job.suspended_at else 'None'} "
-        f"SecsPreSuspend={facts.run_before_suspension(job)} LastSchedEval={considered} Scheduler=Main"
-    )
-    yield f"Partition={job.shown_partition} AllocNode:Sid={spec.submit_host}:{spec.submit_session}"
-    yield (
-        f"ReqNodeList={values.hosts(resources.required_nodes) or NULL} "
-        f"ExcNodeList={values.hosts(resources.excluded_nodes) or NULL}"
-    )
+        lines.append(f"PreemptTime={clock(job.preempted_at)}")
     expected = facts.expected_nodes(job)
-    yield f"NodeList={facts.node_list(job)}" + f" SchedNodeList={expected}" * bool(expected)
+    lines += (
+        f"SuspendTime={clock(job.suspended_at) if job.suspended_at else 'None'} "
+        f"SecsPreSuspend={facts.run_before_suspension(job)} "
+        f"LastSchedEval={clock(job.started or job.submitted)} Scheduler=Main",
+        f"Partition={job.shown_partition} AllocNode:Sid={spec.submit_host}:{spec.submit_session}",
+        request.nodes,
+        f"NodeList={facts.node_list(job)}{expected and ' SchedNodeList='}{expected}",
+    )
     if job.allocation:
-        yield f"BatchHost={job.allocation[0].node}"
-    yield (
-        f"NumNodes={_node_range(job)} NumCPUs={totals.cpus} NumTasks={facts.task_count(job)} "
-        f"CPUs/Task={resources.cpus_per_task or 1} ReqB:S:C:T=0:0:{cores}:*"
+        lines.append(f"BatchHost={job.allocation[0].node}")
+    lines += (
+        f"NumNodes={_node_range(job, totals.nodes)} NumCPUs={totals.cpus} "
+        f"NumTasks={facts.task_count(job)} {request.tasks}",
+        f"TRES={values.tres(totals, facts.QUEUE_TRES)}",
+        request.sockets,
     )
-    yield f"TRES={values.tres(totals, facts.QUEUE_TRES)}"
-    yield f"Socks/Node={sockets} NtasksPerN:B:S:C={resources.tasks_per_node or 0}:0:*:* CoreSpec=*"
     if details and job.allocation:
-        yield from _shares(job)
-    memory = values.size(facts.min_memory(job), values.MEBIBYTES)
-    disk = values.size(resources.tmp_disk, values.MEBIBYTES)
-    per = "CPU" if resources.memory_per_node is None and resources.memory_per_cpu else "Node"
-    yield f"MinCPUsNode={facts.min_cpus_per_node(job)} MinMemory{per}={memory} MinTmpDiskNode={disk}"
-    yield f"Features={facts.features(job) or NULL} DelayBoot=00:00:00"
-    if resources.prefer:
-        yield f"Prefer={resources.prefer}"
+        lines += _shares(job)
+    lines += request.minimums
     if spec.reservation:
-        yield f"Reservation={spec.reservation}"
-    yield (
-        f"OverSubscribe={'NO' if resources.exclusive else 'OK'} Contiguous={resources.contiguous:d} "
-        f"Licenses={spec.licenses or NULL} Network=(null)"
+        lines.append(f"Reservation={spec.reservation}")
+    lines += (
+        f"{request.sharing} Licenses={spec.licenses or NULL} Network=(null)",
+        f"Command={spec.command or NULL}",
+        f"WorkDir={spec.workdir}",
     )
-    yield f"Command={spec.command or NULL}"
-    yield f"WorkDir={spec.workdir}"
     if spec.image:
-        yield f"ContainerImage={spec.image.source}"
-    yield from _extras(job)
+        lines.append(f"ContainerImage={spec.image.source}")
+    if spec.comment:
+        lines.append(f"Comment={spec.comment} ")
+    if job.batch:
+        stdin, stdout, stderr = batch_paths(job)
+        lines += f"StdErr={stderr}", f"StdIn={stdin}", f"StdOut={stdout}"
+    lines += request.last
+    if spec.mail_events:
+        events = ",".join(event for event in _MAIL_ORDER.split() if event in spec.mail_events)
+        lines.append(f"MailUser={spec.mail_user or owner.user} MailType={events}")
+    lines.append("")
+    return lines
 
 
-def _node_range(job: Job) -> str:
-    resources, count = job.spec.resources, facts.totals(job).nodes
+def _node_range(job: Job, count: int) -> str:
+    resources = job.spec.resources
     # A range shows that -N was given. A count that equals the list of -w is taken to come from that.
     if job.allocation or (resources.max_nodes or resources.min_nodes or 0) in (
         0,
@@ -108,27 +148,6 @@ def _shares(job: Job) -> Iterator[str]:
     ):
         names = values.hosts([share.node for share in alike])
         yield f"  Nodes={names} CPU_IDs={values.ranges(cpus)} Mem={memory} GRES={gres}"
-
-
-def _extras(job: Job) -> Iterator[str]:
-    spec = job.spec
-    if spec.comment:
-        yield f"Comment={spec.comment} "
-    if job.batch:
-        stdin, stdout, stderr = batch_paths(job)
-        yield from (f"StdErr={stderr}", f"StdIn={stdin}", f"StdOut={stdout}")
-    if spec.resources.switches:
-        yield f"Switches={spec.resources.switches}@{values.duration(spec.resources.switch_wait or 0)}"
-    yield "Power="
-    if spec.resources.spread:
-        yield "SpreadJob=Yes"
-    yield from gres_facts.requests(spec.resources)
-    if spec.resources.tasks_per_gpu:
-        yield f"NtasksPerTRES={spec.resources.tasks_per_gpu}"
-    if spec.mail_events:
-        events = ",".join(event for event in _MAIL_ORDER.split() if event in spec.mail_events)
-        yield f"MailUser={spec.mail_user or job.owner.user} MailType={events}"
-    yield ""
 
 
 def step_lines(job: Job, step: Step, view: View) -> Iterator[str]:

@@ -17,7 +17,8 @@ from batchyard.slurm.reports.listing import Options, print_documents, run_listin
 from batchyard.slurm.reports.node_facts import Base
 from batchyard.slurm.reports.node_fields import NODES, Group
 from batchyard.slurm.reports.selection import items
-from batchyard.slurm.reports.table import Field, sort_by, sort_keys
+from batchyard.slurm.reports.sorting import Key, SortedTable, key_of, sort_keys
+from batchyard.slurm.reports.table import Field
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError, Session
 from batchyard.transport.requests import Cluster, GetCluster
@@ -88,12 +89,18 @@ async def _report(session: Session, options: Options, operands: list[str], view:
         if NODES.fields["%U"] in layout.fields:
             for user in {node.reason_user for node in nodes} - {""}:
                 view.user_ids[user] = await session.user_id(user)
-        rows = _groups(cluster, nodes, layout, options, view)
-        for signs, letter in sort_keys(options.get("sort") or ("N" if "Node" in options else "#P,-t")):
-            field = _MANIFEST_ORDER if "#" in signs and letter in "PR" else NODES.fields.get(f"%{letter}")
-            if field:
-                rows = sort_by(rows, field, view, descending="-" in signs)
+        rows = SortedTable(layout.table, _keys(options), view)
+        rows.add(_groups(cluster, nodes, layout, options, view))
         await layout.print(session, rows, view, options)
+
+
+def _keys(options: Options) -> list[Key[Group]]:
+    keys = []
+    for signs, letter in sort_keys(options.get("sort") or ("N" if "Node" in options else "#P,-t")):
+        field = _MANIFEST_ORDER if "#" in signs and letter in "PR" else NODES.fields.get(f"%{letter}")
+        if field:
+            keys.append(key_of(field, signs))
+    return keys
 
 
 def _tests(options: Options) -> list[NodeTest]:

@@ -1,8 +1,6 @@
 """sprio: what pending jobs' priorities are made of."""
 
-from collections.abc import Callable
-
-from batchyard.model.factors import Factors, JobPriority
+from batchyard.model.factors import JobPriority, Priorities
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import JobRef
 from batchyard.model.policy import Weights, unit_weights
@@ -10,7 +8,8 @@ from batchyard.slurm.options import CLUSTERS, Option, OptionTable, standard_opti
 from batchyard.slurm.reports import paging
 from batchyard.slurm.reports.formats import Formats
 from batchyard.slurm.reports.selection import items, job_items
-from batchyard.slurm.reports.table import Field, emit, sort_by, sort_keys
+from batchyard.slurm.reports.sorting import Key, SortedTable, key_of, sort_keys
+from batchyard.slurm.reports.table import Field, Getter, emit, fixed
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError, Session
 from batchyard.transport.requests import GetPriorities
@@ -45,19 +44,14 @@ _FACTORS = {
     "q": ("QOS", "qos"),
 }
 _SCALE = 2**32 - 1
+_JOB_ID: Field[JobPriority] = Field("JOBID", fixed("Weights"))
+"""Those of jobs are filled in from their row's `ids`."""
+_NO_JOB = JobPriority([], "", "", 0, 0, None)
 
-_Row = JobPriority | None
-"""None is the row of weights."""
 
-
-def _fields(weights: Weights) -> dict[str, Field[_Row]]:
-    def field(
-        header: str, get: Callable[[JobPriority], str | int], of_weights: str | int = ""
-    ) -> Field[_Row]:
-        return Field(header, lambda row, view: get(row) if row else of_weights)
-
-    def factor(name: str) -> Callable[[JobPriority], float]:
-        return lambda row: getattr(row.factors or Factors(), name)
+def _fields(weights: Weights, *, of_weights: bool) -> dict[str, Field[JobPriority]]:
+    def field(header: str, get: Getter[JobPriority], weight: str | int = "") -> Field[JobPriority]:
+        return Field(header, fixed(weight) if of_weights else get)
 
     def tres(row: JobPriority, *, weighted: bool) -> str:
         parts = row.factors.tres.items() if row.factors else ()
@@ -68,24 +62,27 @@ def _fields(weights: Weights) -> dict[str, Field[_Row]]:
     by_tres = unit_weights(weights.tres)
     tres_weights = ",".join(f"{name}={weight}" for name, weight in weights.tres.items()) or "(null)"
     fields = {
-        "%i": field("JOBID", lambda row: row.job, "Weights"),
-        "%r": field("PARTITION", lambda row: row.partition),
-        "%u": field("USER", lambda row: row.user),
-        "%c": Field("CLUSTER", lambda row, view: view.cluster),
-        "%Y": field("PRIORITY", lambda row: row.priority),
-        "%y": field("PRIORITY", lambda row: f"{row.priority / _SCALE:.14f}"),
-        "%S": field("SITE", lambda row: 0, 1),
-        "%N": field("NICE", lambda row: row.nice),
-        "%t": field("TRES", lambda row: tres(row, weighted=False), tres_weights),
-        "%T": field("TRES", lambda row: tres(row, weighted=True), tres_weights),
+        "%i": _JOB_ID,
+        "%r": field("PARTITION", lambda r, v: r.partition),
+        "%u": field("USER", lambda r, v: r.user),
+        "%c": Field("CLUSTER", lambda r, v: v.cluster),
+        "%Y": field("PRIORITY", lambda r, v: r.priority),
+        "%y": field("PRIORITY", lambda r, v: f"{r.priority / _SCALE:.14f}"),
+        "%S": field("SITE", fixed(0), 1),
+        "%N": field("NICE", lambda r, v: r.nice),
+        "%t": field("TRES", lambda r, v: tres(r, weighted=False), tres_weights),
+        "%T": field("TRES", lambda r, v: tres(r, weighted=True), tres_weights),
     }
 
-    def add(letter: str, header: str, get: Callable[[JobPriority], float], weight: int) -> None:
-        fields[f"%{letter}"] = field(header, lambda row: f"{get(row):.7f}", weight)
-        fields[f"%{letter.upper()}"] = field(header, lambda row: round(get(row) * weight), weight)
+    def add(letter: str, header: str, name: str) -> None:
+        weight = getattr(weights, name)
+        fields[f"%{letter}"] = field(header, lambda r, v: f"{getattr(r.factors, name, 0):.7f}", weight)
+        fields[f"%{letter.upper()}"] = field(
+            header, lambda r, v: round(getattr(r.factors, name, 0) * weight), weight
+        )
 
     for letter, (header, name) in _FACTORS.items():
-        add(letter, header, factor(name), getattr(weights, name))
+        add(letter, header, name)
     return fields
 
 
@@ -122,25 +119,33 @@ async def run(session: Session) -> int:
     if operands and "jobs" not in options:
         raise CommandError(f"sprio: error: Unrecognized option: {operands[0]}")
     wanted = await _filter(session, options, operands)
-    found = await paging.priorities(session, GetPriorities(wanted, jobs="weights" not in options))
+    pages = paging.pages(session, GetPriorities(wanted, jobs="weights" not in options))
+    found = await anext(pages)
     if found.weights is None:
         raise CommandError(
             "You are not running a supported priority plugin\n(priority/basic).\n"
             "Jobs go in the order of their submission, since the manifest sets no `priority.weights`."
         )
-    if not found.jobs and (wanted.refs or wanted.uids) and "weights" not in options:
-        session.out("Unable to find jobs matching user/id(s) specified\n")
-        return 0
     complaint = "sprio: error: Invalid job format specification"
-    formats = Formats(
-        "sprio", _fields(found.weights), bad_letter=complaint, bad_name=complaint, everything=""
-    )
+    fields = _fields(found.weights, of_weights="weights" in options)
+    formats = Formats("sprio", fields, bad_letter=complaint, bad_name=complaint, everything="")
     layout = formats.lettered(options.get("format") or _default_format(found.weights, options))
     view = View(session.environment, await session.cluster_name())
-    rows: list[_Row] = [None] if "weights" in options else [*sorted(found.jobs, key=lambda row: row.job)]
-    for signs, letter in sort_keys(options.get("sort", "")):
-        if field := formats.fields.get(f"%{letter}"):
-            rows = sort_by(rows, field, view, descending="-" in signs)
+    keys = [
+        key_of(field, signs)
+        for signs, letter in sort_keys(options.get("sort", ""))
+        if (field := formats.fields.get(f"%{letter}"))
+    ]
+    rows = SortedTable(layout.table, [Key(_JOB_ID.get), *keys], view)
+    if "weights" in options:
+        rows.add([_NO_JOB])
+    page: Priorities | None = found
+    while page:
+        rows.add_repeated(page.jobs, _JOB_ID.get, [row.ids for row in page.jobs])
+        page = await anext(pages, None)
+    if not rows.length and (wanted.refs or wanted.uids):
+        session.out("Unable to find jobs matching user/id(s) specified\n")
+        return 0
     session.err(layout.complaints)
-    await emit(session, layout.table.lines(rows, view, header="noheader" not in options))
+    await emit(session, rows.lines(header="noheader" not in options))
     return 0

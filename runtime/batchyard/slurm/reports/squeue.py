@@ -1,6 +1,6 @@
 """squeue: the jobs and steps in the queue."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from itertools import chain
 from operator import attrgetter
 
@@ -16,7 +16,8 @@ from batchyard.slurm.reports.formats import Format, Formats
 from batchyard.slurm.reports.listing import Options, print_documents, run_listing, shared_options
 from batchyard.slurm.reports.queue_fields import JOBS, STEPS, RunningStep
 from batchyard.slurm.reports.selection import Selection, Selector, items
-from batchyard.slurm.reports.table import Row, sort_by, sort_keys
+from batchyard.slurm.reports.sorting import Key, SortedTable, key_of, sort_keys
+from batchyard.slurm.reports.table import Row
 from batchyard.slurm.reports.view import View
 from batchyard.slurm.session import CommandError, Session
 from batchyard.transport.requests import GetCluster, GetJobs, Jobs
@@ -94,29 +95,51 @@ async def _report(session: Session, options: Options, operands: list[str], view:
         raise CommandError("squeue: error: -O (--Format) is incompatible with -o (--format)")
     chosen = _selection(options, operands)
     view.picked_arrays = {ref.id for ref in chosen.refs if ref.tasks}
-    found = await _fetch(session, options, chosen)
+    pages = _fetch(session, options, chosen)
     if "json" in options or "yaml" in options:
-        await job_facts.look_up_causes(session, found.jobs, view, dependencies=True)
-        entries = (queue_documents.job(job, view) for job in sorted(found.jobs, key=attrgetter("id")))
+        jobs = [job async for page in pages for job in page.jobs]
+        await job_facts.look_up_causes(session, jobs, view, dependencies=True)
+        entries = (queue_documents.job(job, view) for job in sorted(jobs, key=attrgetter("id")))
         await print_documents(session, "jobs", entries, options)
     elif "steps" in options:
-        jobs = {job.id: job for job in found.jobs}
-        steps = [RunningStep(jobs[step.job], step) for step in found.steps if step.job in jobs]
+        await _list_steps(session, options, pages, view, chosen)
+    else:
+        await _list_jobs(session, options, pages, view, _tie_break(newest_first=len(chosen.refs) == 1))
+
+
+async def _list_steps(
+    session: Session, options: Options, pages: AsyncIterator[Jobs], view: View, chosen: Selection
+) -> None:
+    layout = _format(session, options, STEPS, _STEPS)
+    rows = SortedTable(layout.table, _keys(STEPS, options.get("sort") or "P,i"), view)
+    names = set(items(options.get("name", "").lower()))
+    async for page in pages:
+        jobs = {job.id: job for job in page.jobs}
+        steps = [RunningStep(jobs[step.job], step) for step in page.steps if step.job in jobs]
         steps = [row for row in steps if chosen.includes(row.job, row.step)]
         if "name" in options:
-            names = set(items(options["name"].lower()))
             steps = [row for row in steps if names & {row.job.spec.name.lower(), row.step.spec.name.lower()}]
-        steps = _sorted(steps, STEPS, options.get("sort") or "P,i", view)
-        await _format(session, options, STEPS, _STEPS).print(session, steps, view, options)
-    else:
-        default = _START if "start" in options else _LONG if "long" in options else _DEFAULT
-        layout = _format(session, options, JOBS, default)
-        await job_facts.look_up_causes(
-            session, found.jobs, view, dependencies=JOBS.fields["%E"] in layout.fields
-        )
-        rows = _rows(found.jobs, options, view, newest_first=len(chosen.refs) == 1)
-        keys = options.get("sort") or ("S" if "start" in options else "P,t,-p")
-        await layout.print(session, _sorted(rows, JOBS, keys, view), view, options)
+        rows.add(steps)
+    await layout.print(session, rows, view, options)
+
+
+async def _list_jobs(
+    session: Session, options: Options, pages: AsyncIterator[Jobs], view: View, tie_break: Key[Job]
+) -> None:
+    default = _START if "start" in options else _LONG if "long" in options else _DEFAULT
+    layout = _format(session, options, JOBS, default)
+    keys = _keys(JOBS, options.get("sort") or ("S" if "start" in options else "P,t,-p"))
+    rows = SortedTable(layout.table, [tie_break, *keys], view)
+    folds, waiting = "array" not in options and "array-unique" not in options, list[Job]()
+    async for page in pages:
+        jobs = page.jobs
+        await job_facts.look_up_causes(session, jobs, view, dependencies=JOBS.fields["%E"] in layout.fields)
+        if folds and (tasks := {j.id: j for j in jobs if j.array_id and j.shown_state is JobState.PENDING}):
+            waiting += tasks.values()
+            jobs = [job for job in jobs if job.id not in tasks]
+        rows.add(_rows(jobs, options, view))
+    rows.add(_rows(_fold(waiting, view), options, view))
+    await layout.print(session, rows, view, options)
 
 
 def _selection(options: Options, operands: list[str]) -> Selection:
@@ -142,7 +165,7 @@ def _selection(options: Options, operands: list[str]) -> Selection:
     return Selection(selectors)
 
 
-async def _fetch(session: Session, options: Options, chosen: Selection) -> Jobs:
+async def _fetch(session: Session, options: Options, chosen: Selection) -> AsyncIterator[Jobs]:
     of_steps = "steps" in options
     default = "all" if "json" in options or "yaml" in options else "PD" if "start" in options else None
     states = None if of_steps else options.get("states", default)
@@ -156,24 +179,26 @@ async def _fetch(session: Session, options: Options, chosen: Selection) -> Jobs:
     )
     by_user = "user" in options or "me" in options
     if (states is not None and not everything and not wanted.states) or (by_user and not wanted.uids):
-        return Jobs([])
+        return
     if options.get("jobs") == "" and not chosen.refs and "" in session.arguments:
-        return Jobs([])  # `squeue -j "$unset"` must not list everybody's jobs
-    found = await paging.jobs(
-        session, GetJobs(wanted, finished=everything, steps=of_steps, forecast="start" in options)
-    )
-    missed = not found.jobs and len(chosen.refs) == 1 and not of_steps
-    if missed and not await job_facts.is_known(session, chosen.refs[0]):
-        raise RequestError(ErrorCode.INVALID_JOB, "no such job")
-    jobs = found.jobs
+        return  # `squeue -j "$unset"` must not list everybody's jobs
+    request = GetJobs(wanted, finished=everything, steps=of_steps, forecast="start" in options)
+    async for page in paging.pages(session, request):
+        missed = not page.jobs and len(chosen.refs) == 1 and not of_steps
+        if missed and not await job_facts.is_known(session, chosen.refs[0]):
+            raise RequestError(ErrorCode.INVALID_JOB, "no such job")
+        yield Jobs(_sift(page.jobs, options), page.steps)
+
+
+def _sift(jobs: list[Job], options: Options) -> list[Job]:
     for option, text_of in _TEXT_FILTERS.items():
-        if option in options and not (of_steps and option in ("account", "name")):
+        if option in options and not ("steps" in options and option in ("account", "name")):
             texts = set(items(options[option].lower()))
             jobs = [job for job in jobs if text_of(job).lower() in texts]
     if "licenses" in options:
         names = set(items(options["licenses"]))
         jobs = [job for job in jobs if not names.isdisjoint(licenses.parse(job.spec.licenses))]
-    return Jobs(jobs, found.steps)
+    return jobs
 
 
 def _states(text: str) -> tuple[JobState, ...]:
@@ -229,17 +254,29 @@ def _format(session: Session, options: Options, formats: Formats[Row], default: 
     return formats.lettered(default)
 
 
-def _rows(jobs: list[Job], options: Options, view: View, *, newest_first: bool) -> list[Job]:
-    """In the order that Slurm leaves rows in when the sort keys do not tell them apart."""
-    if "array" not in options and "array-unique" not in options:
-        jobs = _fold(jobs, view)
+def _keys(formats: Formats[Row], specification: str) -> list[Key[Row]]:
+    keys = []
+    for signs, letter in sort_keys(specification):
+        field = formats.fields.get(f"%{letter}")
+        if field is None:
+            raise CommandError(f"squeue: error: Invalid sort specification: {letter}")
+        keys.append(key_of(field, signs))
+    return keys
+
+
+def _tie_break(*, newest_first: bool) -> Key[Job]:
+    """The order that Slurm leaves rows in when the sort keys do not tell them apart."""
     sign = -1 if newest_first else 1
 
-    def order(job: Job) -> tuple[int, int]:
+    def order(job: Job, view: View) -> int:
+        """The latest start, and then the id, in one number: pairs take much longer to sort."""
         began = job_facts.start(job, view)
-        return -began, sign * job.id if began else -sign * job.id
+        return sign * job.id - (began << 64) if began else -sign * job.id
 
-    jobs.sort(key=order)
+    return Key(order)
+
+
+def _rows(jobs: list[Job], options: Options, view: View) -> list[Job]:
     if "priority" in options:
         jobs = [
             replace(job, spec=replace(job.spec, partition=name, partitions=()))
@@ -248,14 +285,13 @@ def _rows(jobs: list[Job], options: Options, view: View, *, newest_first: bool) 
             if name in items(options.get("partition", name))
         ]
     if "array" in options:
-        view.picked_arrays = {job.family for job in jobs}
+        view.picked_arrays.update(job.family for job in jobs)
         jobs = [task for job in jobs for task in _tasks(job)]
     return jobs
 
 
-def _fold(jobs: list[Job], view: View) -> list[Job]:
+def _fold(waiting: list[Job], view: View) -> list[Job]:
     """Tasks with records of their own rejoin their array's line if they wait for the same reason."""
-    waiting = [job for job in jobs if job.array_id and job.shown_state is JobState.PENDING]
     groups = {job.family: job for job in waiting if job_facts.is_group(job, view)}
     joining: dict[int, list[Job]] = {}
     for job in waiting:
@@ -266,7 +302,7 @@ def _fold(jobs: list[Job], view: View) -> list[Job]:
         members = (indexes.members(job.array_tasks) for job in (groups[family], *tasks))
         groups[family].array_tasks = indexes.collect(chain(*members))
     joined = {job.id for tasks in joining.values() for job in tasks}
-    return [job for job in jobs if job.id not in joined]
+    return [job for job in waiting if job.id not in joined]
 
 
 def _tasks(job: Job) -> Iterator[Job]:
@@ -274,12 +310,3 @@ def _tasks(job: Job) -> Iterator[Job]:
         yield job
     else:
         yield from (replace(job, array_tasks=indexes.single(i)) for i in indexes.members(job.array_tasks))
-
-
-def _sorted(rows: list[Row], formats: Formats[Row], keys: str, view: View) -> list[Row]:
-    for signs, letter in sort_keys(keys):
-        field = formats.fields.get(f"%{letter}")
-        if field is None:
-            raise CommandError(f"squeue: error: Invalid sort specification: {letter}")
-        rows = sort_by(rows, field, view, descending="-" in signs)
-    return rows

@@ -1,13 +1,12 @@
-"""Fields, and the printing and sorting of rows by them.
+"""Fields, and the printing of rows by them.
 
 A format becomes one `%` template and a list of functions, so that a row costs a call per column and
 one formatting operation.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, islice, repeat
 from typing import Any, Generic, TypeVar
 
 from batchyard.slurm.reports.view import View
@@ -21,8 +20,9 @@ LONG_WITH_FORMAT = (
 )
 
 _CELLS_AT_A_TIME = 4096
-_BUFFERED_CHARACTERS = 4 << 20
-_SORT_KEY = re.compile(r"([-+#]*)(cluster|[^-+#,])", re.IGNORECASE)
+_CHUNK_CHARACTERS = 1 << 19
+"""Larger ones would each need fresh memory, in the gateway and in the command."""
+_CHUNKS_SENT_WHOLE = 8
 
 Row = TypeVar("Row")
 Getter = Callable[[Row, View], str | int]
@@ -60,19 +60,29 @@ class Table(Generic[Row]):
     getters: Sequence[Getter[Row]]
     marked: Sequence[tuple[int, int]] = ()
     """The place and width of each column in which text that is too long ends with `+`."""
+    starred: Sequence[tuple[int, int]] = ()
+    """The same of those in which a last `*` stays."""
+
+    @property
+    def rows_at_a_time(self) -> int:
+        return _CELLS_AT_A_TIME // (len(self.getters) + 1)
 
     def lines(self, rows: Sequence[Row], view: View, *, header: bool) -> Iterator[str]:
         """Several lines at a time."""
         if header:
             yield self.header
-        step = _CELLS_AT_A_TIME // (len(self.getters) + 1)
-        for start in range(0, len(rows), step):
-            batch = rows[start : start + step]
-            columns: list[Iterable[str | int]] = [map(get, batch, repeat(view)) for get in self.getters]
-            for place, width in self.marked:
-                columns[place] = _marked(list(columns[place]), width)
-            cells = zip(*columns, strict=True) if columns else repeat((), len(batch))
-            yield "".join(map(self.template.__mod__, cells))
+        for start in range(0, len(rows), self.rows_at_a_time):
+            batch = rows[start : start + self.rows_at_a_time]
+            yield self.text([map(get, batch, repeat(view)) for get in self.getters], len(batch))
+
+    def text(self, columns: list[Iterable[str | int]], length: int) -> str:
+        for place, width in self.marked:
+            columns[place] = _marked(list(columns[place]), width)
+        for place, width in self.starred:
+            texts = map(str, columns[place])
+            columns[place] = [text[:-1][: width - 1] + "*" if text.endswith("*") else text for text in texts]
+        cells = zip(*columns, strict=True) if columns else repeat((), length)
+        return "".join(map(self.template.__mod__, cells))
 
 
 def _marked(cells: list[str | int], width: int) -> Iterable[str | int]:
@@ -99,19 +109,6 @@ def read_width(digits: str) -> int:
     return int(digits or 0) if len(digits) < 10 else MAX_WIDTH + 1
 
 
-def sort_keys(specification: str) -> list[tuple[str, str]]:
-    """(signs, letter), with the least significant first. A repeated letter could change nothing."""
-    keys: dict[str, str] = {}
-    for signs, letter in _SORT_KEY.findall(specification):
-        keys.setdefault(letter, signs)
-    return [(signs, letter) for letter, signs in reversed(keys.items()) if len(letter) == 1]
-
-
-def sort_by(rows: list[Row], field: Field[Row], view: View, *, descending: bool) -> list[Row]:
-    keys = list(map(field.order or field.get, rows, repeat(view)))
-    return [rows[i] for i in sorted(range(len(rows)), key=keys.__getitem__, reverse=descending)]
-
-
 def by_name(fields: Mapping[str, Field[Row]]) -> dict[str, Field[Row]]:
     """Keys such as `%j Name` list a field's letters and names. The names are matched in any case."""
     return {
@@ -126,12 +123,25 @@ async def emit(session: Session, pieces: Iterable[str], *, once: bool = True) ->
 
     The command's only report, `once`, goes on where it was if the gateway restarts.
     """
+    chunks = _chunks(pieces)
+    first = list(islice(chunks, _CHUNKS_SENT_WHOLE + 1))
+    if len(first) <= _CHUNKS_SENT_WHOLE:
+        for _, text in first:
+            session.out(text)
+        return
+    for number, text in chain(first, chunks):
+        await session.say(f"report {number}" if once else "", text)
+
+
+def _chunks(pieces: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Each with the number of its last piece."""
     held: list[str] = []
     length = 0
     for number, piece in enumerate(pieces):
         held.append(piece)
         length += len(piece)
-        if length > _BUFFERED_CHARACTERS:
-            await session.say(f"report {number}" if once else "", "".join(held))
+        if length > _CHUNK_CHARACTERS:
+            yield number, "".join(held)
             held, length = [], 0
-    session.out("".join(held))
+    if held:
+        yield number, "".join(held)

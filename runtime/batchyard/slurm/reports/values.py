@@ -32,7 +32,6 @@ def size(amount: float, unit: int, target: int | None = None) -> str:
 
 
 @lru_cache(maxsize=1024)
-@lru_cache(maxsize=1024)
 def brief_duration(seconds: int) -> str:
     """[[D-]H:]M:SS"""
     text = duration(seconds)

@@ -19,7 +19,8 @@ class View:
         """Arrays whose tasks were asked for by index, and so are not shown as a waiting group."""
         self.prerequisites: dict[int, list[Job]] = {}
         """The jobs that dependencies name, by the id that names them."""
-        self.unavailable_nodes: set[str] = set()
+        self.unavailable_nodes: set[str] | None = None
+        """None until a job has needed them."""
         self.user_ids: dict[str, int | None] = {}
 
     def date(self, seconds: int) -> str:
