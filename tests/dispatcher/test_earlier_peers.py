@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
+from batchyard.dispatcher.core.events import Asked
 from batchyard.transport import orders, requests
-from batchyard.transport.tls import Peer, Role
-from tests.dispatcher.world import ROOT, manifest
+from tests.dispatcher.world import ADMIN_HOST, ROOT, manifest
 
 KNOWN = {"containers": {"prolog": "/site"}, "timeouts": {"killWait": 7}, "partition": {"maxTime": 9}}
 
@@ -26,11 +26,10 @@ def world(make_world):
 
 
 def test_only_an_earlier_gateway_gets_the_manifest_without_the_new_fields(world):
-    def shown(**release):
-        return world.ask(requests.GetCluster(), peer=Peer(Role.NODE, "n1", **release)).manifest
-
-    assert shown() == world.manifest
-    assert shown(earlier=True) == manifest(**KNOWN)
+    assert world.ask(requests.GetCluster()).manifest == world.manifest
+    world.handle(call := Asked("describe", ROOT, ADMIN_HOST, requests.GetCluster(), earlier=True))
+    world.settle()
+    assert world.replies[call].manifest == manifest(**KNOWN)
 
 
 def test_a_node_gets_the_new_fields_beside_the_sections_that_it_knows(world):

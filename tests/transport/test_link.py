@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from batchyard.model.node import Address
 from batchyard.transport.authority import Authority
 from batchyard.transport.framing import FrameError, FrameReader, frame
-from batchyard.transport.link import Patience, connect, listen
+from batchyard.transport.link import OLDEST_PROTOCOL_VERSION, Hello, Link, Patience, connect, listen
 from batchyard.transport.tls import AUTHORITY_FILE, KEY_FILE, Credentials, Peer, Role
 
 
@@ -75,6 +75,16 @@ def test_a_certificate_of_another_cluster_is_refused_with_one_line_in_the_log(fo
 def test_a_server_in_another_role_is_refused(folder):
     with pytest.raises(OSError):
         converse(folder, "client", "hello", expected=Peer(Role.NODE, "head"))
+
+
+def test_a_peer_of_the_oldest_version_is_still_the_one_that_was_expected(folder, monkeypatch):
+    send = Link.send
+
+    def send_as_oldest(link, message):
+        send(link, Hello(OLDEST_PROTOCOL_VERSION, message.purpose) if isinstance(message, Hello) else message)
+
+    monkeypatch.setattr(Link, "send", send_as_oldest)
+    assert converse(folder, "client", "hello") == "node n1: hello"
 
 
 def test_a_malformed_message_closes_the_link(folder):

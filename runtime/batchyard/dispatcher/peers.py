@@ -94,7 +94,8 @@ class _Gateway:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             self.link.send(Answer(message.number, failure=Failure(ErrorCode.INVALID_REQUEST, str(error))))
             return
-        call = self.calls[message.number] = Asked(message.request_id, message.caller, self.link.peer, request)
+        call = Asked(message.request_id, message.caller, self.link.peer, request, self.link.earlier)
+        self.calls[message.number] = call
         self._peers.calls[call] = (self, message.number)
         self._peers.post(call)
 

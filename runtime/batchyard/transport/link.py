@@ -49,6 +49,8 @@ class Link(asyncio.Protocol, Generic[Incoming]):
 
     peer: Peer
     purpose: Purpose
+    earlier: bool
+    """Whether the peer speaks an earlier version of the protocol."""
     _transport: asyncio.Transport
 
     def __init__(
@@ -124,7 +126,7 @@ class Link(asyncio.Protocol, Generic[Incoming]):
         if hello.version < OLDEST_PROTOCOL_VERSION:
             raise FrameError(f"its protocol version, {hello.version}, is too old")
         self.purpose = hello.purpose
-        self.peer = msgspec.structs.replace(self.peer, earlier=hello.version < PROTOCOL_VERSION)
+        self.earlier = hello.version < PROTOCOL_VERSION
         if not self._wanted:
             self.send(Hello(PROTOCOL_VERSION, hello.purpose))
         self._handler = self._greet(self)

@@ -34,8 +34,6 @@ class Role(StrEnum):
 class Peer(Record, frozen=True):
     role: Role
     name: str
-    earlier: bool = False
-    """Whether it speaks an earlier version of the protocol."""
 
 
 class _Accepting(ssl.SSLObject):

@@ -29,6 +29,8 @@ class Asked:
     caller: Identity
     peer: Peer
     request: AnyRequest
+    earlier: bool = False
+    """Whether the peer speaks an earlier version of the protocol."""
     recalled: dict[GetHistory, Jobs] = field(default_factory=dict)
     history: Sequence[Job] = ()
     """The forgotten jobs that its dependencies name."""

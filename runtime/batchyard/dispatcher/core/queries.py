@@ -83,7 +83,7 @@ def get_cluster(state: State, call: Asked, request: requests.GetCluster) -> Clus
             }
         node.completing = any(state.jobs[job].completing for job in shares)
     return Cluster(
-        earlier.manifest(state.manifest) if call.peer.earlier else state.manifest,
+        earlier.manifest(state.manifest) if call.earlier else state.manifest,
         nodes,
         state.address,
         state.started,
