@@ -59,3 +59,10 @@ scontrol update NodeName=ALL State=DRAIN Reason=all; sinfo -h -t idle -o %t | so
 for _ in 1 2; do scontrol update NodeName=all State=IDLE; echo "rc $?"; done
 scontrol update NodeName=n1 State=FAIL Reason=fan; sinfo -h -R -o '%E %N'
 scontrol update NodeName=n2 State=POWER_UP 2>&1 | tail -1
+
+#: control-update-shape
+j=$(submit -H -t 5 --wrap 'echo $SLURM_JOB_CPUS_PER_NODE ${PWD##*/}; sleep 60'); mkdir other
+scontrol update JobId="$j" CPUsPerTask=4 NumCPUs=4 MinCPUsNode=4
+scontrol update JobId="$j" WorkDir="$PWD/other" StdOut="$PWD/new" Deadline=2099-01-01
+squeue -h -j "$j" -O Deadline; scontrol release "$j"; until_true test -s new; cat new
+scontrol update JobId="$j" EndTime=now+150minutes; squeue -h -j "$j" -o %l | cut -c1-3

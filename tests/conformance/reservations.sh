@@ -66,3 +66,10 @@ sinfo -h -N -O NodeList:4,StateCompact:6,StateLong:9,StateComplete:26; sinfo -h 
 squeue -h -j "$j,$k" -S i -o '%T %v %r'; squeue -h -j "$long" -o '%T %v'; squeue -h -R mine -o %N; scontrol show job "$j" | grep Reservation
 scontrol delete ReservationName=mine 2>&1; scancel --reservation=mine; finished "$j"
 scancel -u "$me"; finished; for name in mine work soon; do scontrol delete ReservationName=$name; done
+
+#: reservation-groups-and-days
+make() { scontrol create reservation ReservationName=r StartTime=2099-03-02T08:00 Duration=60 "$@" 2>&1 | grep -v error:; }
+for options in 'Groups=root TRES=node=2 Flags=weekday,no_hold_jobs_after_end' 'Groups=no_such_group NodeCnt=1' \
+    'Users=root PartitionName=main Nodes=ALL Flags=part_nodes,weekend'; do
+    make $options | head -1; scontrol show reservation | grep -E 'Flags|Groups'; scontrol delete ReservationName=r 2>/dev/null
+done

@@ -204,3 +204,20 @@ def test_an_allocation_that_nobody_attends_is_freed(world):
         world.wait(50)
         world.ask(requests.Attend(kept))
     assert (world.shown(kept), world.shown(left)) == ("RUNNING", "CANCELLED")
+
+
+@pytest.mark.parametrize(
+    ("change", "cpus"),
+    [
+        ({"node_count": 3}, [2, 2, 2]),
+        ({"tasks_per_node": 1}, [1, 1]),
+        ({"cpus": 8}, [4, 4]),
+        ({"cpus": 5}, [2, 2]),
+    ],
+)
+def test_an_updated_job_keeps_its_nodes_alike(make_world, change, cpus):
+    world = make_world()
+    job = world.submit(min_nodes=2, tasks=4, tasks_per_node=2, hold=True)
+    world.ask(requests.Update(named(job), JobChange(**change)))
+    world.ask(requests.Release(named(job)))
+    assert [len(share.cpus) for share in world.job(job).allocation] == cpus

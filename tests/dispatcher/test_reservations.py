@@ -4,6 +4,7 @@ import time
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
 from batchyard.dispatcher.core.reservations import occurrences
 from batchyard.model.errors import ErrorCode, RequestError
@@ -175,3 +176,28 @@ def test_a_job_for_several_partitions_keeps_to_those_that_took_it(make_world):
     assert world.job(job).partitions == ("main",)
     outcome = world.ask(requests.Update(named(job), JobChange(partition="closing")))
     assert outcome.failures[0].code is ErrorCode.PARTITION_UNAVAILABLE
+
+
+@pytest.mark.parametrize(("flag", "days"), [("WEEKDAY", [4, 5, 8, 9]), ("WEEKEND", [4, 6, 7, 13])])
+def test_one_repeats_only_on_its_own_days(flag, days):
+    thursday = int(datetime(2027, 3, 4, 9).timestamp())
+    spans = occurrences(Reservation(1, "r", thursday, thursday + 60, (), Totals(), flags=(flag,)), 0)
+    assert [datetime.fromtimestamp(next(spans)[0]).day for _ in days] == days
+
+
+def test_a_groups_jobs_use_it_and_may_be_let_go_at_its_end(make_world):
+    world, student = make_world(), replace(OTHER, group_names=("class",))
+    reserve(world, users=(), groups=("class",), flags=("NO_HOLD_JOBS_AFTER_END",))
+    assert refusal(world.submit, reservation="r") is ErrorCode.RESERVATION_ACCESS
+    first, left = (world.submit(student, reservation="r", exclusive=True) for _ in range(2))
+    world.wait(610)
+    assert [world.shown(id) for id in (first, left)] == ["TIMEOUT", "RUNNING"]
+
+
+def test_features_choose_its_nodes(make_world):
+    sets = [{"name": name, "replicas": 2, "cpus": 1, "memory": "1Gi", "features": [name]} for name in "ab"]
+    world = make_world(nodeSets=sets, partitions=[{"name": "main", "nodeSets": ["a", "b"]}])
+    assert refusal(reserve, world, node_count=1, features="c") is ErrorCode.INVALID_FEATURE
+    assert reserve(world, node_count=1, features="b").nodes == ("b1",)
+    assert change(world, node_count=2).nodes == ("b1", "b2")
+    assert refusal(change, world, node_count=3) is ErrorCode.NODES_BUSY

@@ -389,3 +389,13 @@ class JobChange(Record, frozen=True):
     contiguous: bool | None = None
     switches: Positive | None = None
     switch_wait: Count | None = None
+    end: Timestamp | None = None
+    """Sets a running job's time limit so that it ends then, to the minute."""
+    deadline: Timestamp | None = None
+    workdir: Text | None = None
+    stdout: Text | None = None
+    stderr: Text | None = None
+    cpus: Positive | None = None
+    """In all, to be divided among its tasks."""
+    min_cpus_per_node: Positive | None = None
+    tasks_per_node: Positive | None = None

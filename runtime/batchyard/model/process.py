@@ -1,5 +1,6 @@
 """Who a job's processes run as, and what they inherit from the command that asked for them."""
 
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 from batchyard.model.record import Count, Record, Text
@@ -20,7 +21,12 @@ class Identity(Record, frozen=True):
     shell: str = ""
     """These two are for a node that does not know the user."""
     group_names: tuple[str, ...] = ()
-    """Of `groups`, for partitions that admit only some."""
+    """Of `groups`, for partitions and reservations that admit only some."""
+
+    def is_in(self, groups: Iterable[str | int]) -> bool:
+        """In any of these, by name or number."""
+        own = {self.group, *self.group_names, str(self.gid), *map(str, self.groups)}
+        return not own.isdisjoint(map(str, groups))
 
 
 class Inheritance(Record, frozen=True):

@@ -5,11 +5,15 @@ from typing import Literal
 from batchyard.model.record import Count, Positive, Record, Text, Timestamp
 from batchyard.model.resources import Totals
 
-Flag = Literal["MAINT", "DAILY", "WEEKLY", "IGNORE_JOBS", "OVERLAP", "SPEC_NODES", "ALL_NODES", "PART_NODES"]
-Listed = Literal["nodes", "users", "accounts", "flags"]
+Flag = Literal[
+    "MAINT", "DAILY", "WEEKDAY", "WEEKEND", "WEEKLY", "IGNORE_JOBS", "OVERLAP", "SPEC_NODES", "ALL_NODES",
+    "PART_NODES", "NO_HOLD_JOBS_AFTER_END",
+]  # fmt: skip
+Listed = Literal["nodes", "users", "groups", "accounts", "flags"]
 FLAG_BITS: dict[Flag, int] = {
-    "MAINT": 0x1, "OVERLAP": 0x4000, "IGNORE_JOBS": 0x40, "DAILY": 0x4, "WEEKLY": 0x10,
-    "SPEC_NODES": 0x8000, "ALL_NODES": 0x80000, "PART_NODES": 0x400,
+    "MAINT": 0x1, "OVERLAP": 0x4000, "IGNORE_JOBS": 0x40, "DAILY": 0x4, "WEEKDAY": 0x200000,
+    "WEEKEND": 0x800000, "WEEKLY": 0x10, "SPEC_NODES": 0x8000, "ALL_NODES": 0x80000, "PART_NODES": 0x400,
+    "NO_HOLD_JOBS_AFTER_END": 0x20000000,
 }  # fmt: skip
 """Slurm's numbers, in the order in which it shows them."""
 
@@ -34,6 +38,10 @@ class Reservation(Record, frozen=True):
     """Counts its accounting rows: a change while it is active begins the next one."""
     changed: int = 0
     """When a row other than the first began."""
+    groups: tuple[str, ...] = ()
+    """Unix groups whose members may use it, in place of `users`."""
+    features: str = ""
+    """A constraint on the nodes that a count chooses."""
 
     def active(self, now: float) -> bool:
         return self.start <= now < self.end
@@ -53,6 +61,8 @@ class ReservationChange(Record, frozen=True):
     comment: Text | None = None
     users: tuple[Text, ...] | None = None
     accounts: tuple[Text, ...] | None = None
+    groups: tuple[Text, ...] | None = None
+    features: Text | None = None
     flags: tuple[Flag, ...] | None = None
     added: dict[Listed, tuple[Text, ...]] = {}
     removed: dict[Listed, tuple[Text, ...]] = {}

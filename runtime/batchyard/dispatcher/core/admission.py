@@ -100,11 +100,9 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
         dependencies.check(state, spec.dependency, call.history)
     if spec.nice < 0:
         require_administrator(state, call, "give a negative nice value")
-    if not spec.workdir.startswith("/"):
-        raise RequestError(ErrorCode.INVALID_REQUEST, "the working directory must be an absolute path")
     spec = accounts.with_defaults(state, call.caller.user, spec)
     if spec.reservation:
-        spec = reservations.admit(state, spec, call.caller.user)
+        spec = reservations.admit(state, spec, call.caller)
     spec = complete(state, partition_states.admit(state, spec), batch=script is not None)
     spec = accounts.with_qos(state, call.caller.user, spec)
     if spec.priority and not is_administrator(state, call):
@@ -169,6 +167,8 @@ def check_texts(spec: JobSpec) -> None:
     texts = (spec.name, spec.workdir, spec.account, spec.qos, spec.wckey, spec.comment, spec.submit_dir)
     if "\0" in f"{''.join(texts)}{spec.submit_host}{streams.stdin}{streams.stdout}{streams.stderr}":
         raise RequestError(ErrorCode.INVALID_REQUEST, "a job's names and paths may not hold a NUL character")
+    if not spec.workdir.startswith("/"):
+        raise RequestError(ErrorCode.INVALID_REQUEST, "the working directory must be an absolute path")
     mail.check_address(spec.mail_user)
 
 

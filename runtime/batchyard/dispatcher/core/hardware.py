@@ -36,26 +36,33 @@ def with_defaults(state: State, partition: Partition, asked: Resources) -> Resou
 
 
 def check_features(state: State, asked: Resources) -> None:
+    _read_features(state, asked.constraint, "--constraint")
+    _read_features(state, asked.prefer, "--prefer")
+
+
+def _read_features(state: State, text: str, origin: str) -> constraint.Constraint:
     known = state.pool.catalog.features
-    for option, text in ("--constraint", asked.constraint), ("--prefer", asked.prefer):
-        try:
-            unknown = [feature for feature in constraint.parse(text).features if feature not in known]
-        except ValueError as error:
-            raise RequestError(ErrorCode.INVALID_FEATURE, f"{option}: {error}") from None
-        if unknown:
-            problem = f"no node has the feature {unknown[0]!r}; {_choices('features', list(known))}"
-            raise RequestError(ErrorCode.INVALID_FEATURE, problem)
+    try:
+        parsed = constraint.parse(text)
+    except ValueError as error:
+        raise RequestError(ErrorCode.INVALID_FEATURE, f"{origin}: {error}") from None
+    if unknown := [feature for feature in parsed.features if feature not in known]:
+        problem = f"no node has the feature {unknown[0]!r}; {_choices('features', list(known))}"
+        raise RequestError(ErrorCode.INVALID_FEATURE, problem)
+    return parsed
+
+
+def nodes_with(state: State, text: str, origin: str) -> int:
+    """The mask of those that meet a constraint which speaks of each node alone."""
+    features = _read_features(state, text, origin)
+    if features.counts or features.alternatives:
+        raise RequestError(ErrorCode.INVALID_FEATURE, f"{origin} takes no counts or square brackets")
+    return constraint.matching(features.every, state.pool.catalog.having)
 
 
 def for_step(state: State, job: Job, asked: Resources) -> Resources:
     """Turns its constraint into the job's nodes to keep off."""
-    check_features(state, asked)
-    features = constraint.parse(asked.constraint)
-    if features.counts or features.alternatives:
-        raise RequestError(
-            ErrorCode.INVALID_FEATURE, "a step's --constraint takes no counts or square brackets"
-        )
-    allowed = constraint.matching(features.every, state.pool.catalog.having)
+    allowed = nodes_with(state, asked.constraint, "a step's --constraint")
     lacking = tuple(name for name in job.nodes if not state.pool.mask([name]) & allowed)
     if len(lacking) == len(job.nodes):
         raise RequestError(

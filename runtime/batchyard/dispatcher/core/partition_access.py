@@ -22,17 +22,12 @@ Finding = tuple[Reason, str]
 """Why a job waits, and a clause that says so."""
 
 
-def _member(owner: Identity, groups: tuple[str | int, ...]) -> bool:
-    own = {owner.group, *owner.group_names, str(owner.gid), *map(str, owner.groups)}
-    return not own.isdisjoint(map(str, groups))
-
-
 def _admits(state: State, owner: Identity, partition: Partition) -> bool:
     if owner.uid in state.administrators:
         return True
-    if partition.root_only or (partition.deny_groups and _member(owner, partition.deny_groups)):
+    if partition.root_only or (partition.deny_groups and owner.is_in(partition.deny_groups)):
         return False
-    return not partition.allow_groups or _member(owner, partition.allow_groups)
+    return not partition.allow_groups or owner.is_in(partition.allow_groups)
 
 
 def check_user(state: State, owner: Identity, partitions: list[Partition]) -> None:

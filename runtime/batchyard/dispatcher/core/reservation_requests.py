@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import reservations
+from batchyard.dispatcher.core import hardware, reservations
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked
 from batchyard.dispatcher.core.outlook import expected_end
@@ -70,7 +70,10 @@ def _charged(reservation: Reservation) -> object:
 
 
 def _new_name(state: State, new: Reservation) -> str:
-    name = new.name or f"{(new.accounts or new.users)[0].lstrip('-')}_{state.last_reservation_id + 1}"
+    name = (
+        new.name
+        or f"{(new.accounts or new.users or new.groups)[0].lstrip('-')}_{state.last_reservation_id + 1}"
+    )
     if new.name and not re.fullmatch(NAME_PATTERN, name):
         raise _invalid("a reservation's name has up to 63 letters, digits, `_`, `.` and `-`")
     if name in state.reservations:
@@ -88,19 +91,26 @@ def _amended(old: Reservation, change: ReservationChange, field: Listed) -> tupl
 
 def _with_lists(old: Reservation, change: ReservationChange) -> Reservation:
     users, accounts = _amended(old, change, "users"), _amended(old, change, "accounts")
+    groups = _amended(old, change, "groups")
     flags = {*_amended(old, change, "flags"), *_NODE_FLAGS.intersection(old.flags)}
     comment = old.comment if change.comment is None else change.comment
-    if not users and not accounts:
-        raise RequestError(ErrorCode.RESERVATION_EMPTY, "a reservation needs users or accounts")
+    if not (users or groups or accounts):
+        raise RequestError(ErrorCode.RESERVATION_EMPTY, "a reservation needs users, groups or accounts")
+    if users and groups:
+        raise _invalid("a reservation has either users or groups")
     if any(len({name.startswith("-") for name in names}) > 1 for names in (users, accounts)):
         raise _invalid("list either who may use a reservation or, each with `-`, who may not")
-    if not all(name.strip("-") and name.isprintable() for name in (*users, *accounts, f"+{comment}")):
+    if not all(
+        name.strip("-") and name.isprintable() for name in (*users, *groups, *accounts, f"+{comment}")
+    ):
         raise _invalid("a reservation's names and comment must be printable, and no name may be empty")
     if unknown := flags.difference(FLAG_BITS):
         raise _invalid(f"a reservation has no flag {min(unknown)}")
-    if {"DAILY", "WEEKLY"} <= flags:
-        raise _invalid("a reservation is either DAILY or WEEKLY")
-    return replace(old, users=users, accounts=accounts, flags=_in_order(flags), comment=comment)
+    if len(flags.intersection(reservations.REPETITIONS)) > 1:
+        raise _invalid(f"a reservation has only one of {', '.join(reservations.REPETITIONS)}")
+    return replace(
+        old, users=users, groups=groups, accounts=accounts, flags=_in_order(flags), comment=comment
+    )
 
 
 def _in_order(flags: set[str]) -> tuple[Flag, ...]:
@@ -144,6 +154,10 @@ def _with_nodes(
     if partition and partition not in state.partitions:
         raise RequestError(ErrorCode.INVALID_PARTITION, f"invalid partition specified: {partition}")
     listed = change.nodes is not None or "nodes" in change.added or "nodes" in change.removed
+    if change.features is not None:
+        if change.features and not change.node_count:
+            raise _invalid("features choose among nodes, so they go with a number of nodes")
+        new = replace(new, features=change.features)
     if old and not (listed or change.node_count):
         return replace(new, partition=partition)
     whole = change.nodes == ("ALL",) or not (listed or change.node_count)
@@ -163,12 +177,18 @@ def _with_nodes(
         if name not in state.nodes:
             raise RequestError(ErrorCode.INVALID_NODE, f"there is no node {name}")
     kinds = {"SPEC_NODES", *([("PART_NODES" if partition else "ALL_NODES")] if whole else [])}
-    if change.node_count and (not listed or change.node_count != len(names)):
+    if change.node_count and (not listed or new.features or change.node_count != len(names)):
+        names = _with_features(state, names, new.features)
         names, kinds = _choose(state, new, names, change.node_count), set()
     if not names:
         raise RequestError(ErrorCode.INVALID_NODE_COUNT, "a reservation needs at least one node")
     nodes = tuple(slot.node.name for slot in state.pool.each(state.pool.mask(names)))
     return replace(new, nodes=nodes, partition=partition, flags=_in_order({*new.flags} - _NODE_FLAGS | kinds))
+
+
+def _with_features(state: State, names: list[str], features: str) -> list[str]:
+    allowed = hardware.nodes_with(state, features, "a reservation's Features")
+    return [name for name in names if state.pool.mask([name]) & allowed]
 
 
 def _choose(state: State, new: Reservation, names: list[str], count: int) -> list[str]:

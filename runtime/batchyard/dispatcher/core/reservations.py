@@ -1,6 +1,7 @@
 """Reservations as time passes, and as jobs meet them."""
 
 import math
+from calendar import SATURDAY
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -11,13 +12,17 @@ from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Job, JobSpec, JobState, Reason
 from batchyard.model.lineage import lineage, payer
+from batchyard.model.process import Identity
 from batchyard.model.reservation import Reservation
 from batchyard.model.usage import ROOT
 from batchyard.plugins.sched.pool import Window
 
+REPETITIONS = {"DAILY": 1, "WEEKDAY": 1, "WEEKEND": 1, "WEEKLY": 7}
+"""The days from one to the next, at least."""
+
 
 def period_days(reservation: Reservation) -> int:
-    return 1 if "DAILY" in reservation.flags else 7 if "WEEKLY" in reservation.flags else 0
+    return sum(REPETITIONS.get(flag, 0) for flag in reservation.flags)
 
 
 def occurrences(reservation: Reservation, since: float) -> Iterator[tuple[int, int]]:
@@ -30,7 +35,8 @@ def occurrences(reservation: Reservation, since: float) -> Iterator[tuple[int, i
         clock = datetime.fromtimestamp(reservation.start) + timedelta(days * skipped)
         while True:
             start = int(clock.timestamp())
-            if start + length > since:
+            passed_over = "WEEKDAY" if clock.weekday() >= SATURDAY else "WEEKEND"
+            if start + length > since and passed_over not in reservation.flags:
                 yield start, start + length
             clock += timedelta(days)
 
@@ -82,10 +88,14 @@ def tick(state: State) -> None:
         if upcoming := next(occurrences(reservation, state.now), None):
             start, end = upcoming
             put(state, replace(reservation, id=new_id(state), start=start, end=end, segment=0, changed=0))
+        lets_go = not upcoming and "NO_HOLD_JOBS_AFTER_END" in reservation.flags
         for job in jobs_in(state, reservation.name):
             state.to_review[job.id] = None
             if job.under_way:
                 lifecycle.stop(state, job, JobState.TIMEOUT, Reason.TIME_LIMIT)
+            elif job.state is JobState.PENDING and lets_go:
+                job.spec, job.reservation_id = replace(job.spec, reservation=""), 0
+                state.save(job)
             elif job.state is JobState.PENDING:
                 obstacle(state, job)
     publish(state)
@@ -104,11 +114,17 @@ def admits(state: State, reservation: Reservation, user: str, account: str) -> b
     return _listed(reservation.users, {user}) and _listed(reservation.accounts, accounts)
 
 
-def admit(state: State, spec: JobSpec, user: str) -> JobSpec:
+def _is_open(state: State, reservation: Reservation, owner: Identity, account: str) -> bool:
+    in_group = not reservation.groups or owner.is_in(reservation.groups)
+    return in_group and admits(state, reservation, owner.user, account)
+
+
+def admit(state: State, spec: JobSpec, owner: Identity) -> JobSpec:
     """A job that names no partition goes to its reservation's."""
     reservation = find(state, spec.reservation)
-    if not admits(state, reservation, user, spec.account):
-        detail = f"reservation {reservation.name} is not for {user} with the account {spec.account or ROOT}"
+    if not _is_open(state, reservation, owner, spec.account):
+        account = spec.account or ROOT
+        detail = f"reservation {reservation.name} is not for {owner.user} with the account {account}"
         raise RequestError(ErrorCode.RESERVATION_ACCESS, detail)
     if outside := set(spec.resources.required_nodes).difference(reservation.nodes):
         detail = f"{min(outside)} is not in reservation {reservation.name}"
@@ -129,5 +145,5 @@ def obstacle(state: State, job: Job) -> Reason | None:
         return job.hold
     if reservation.start > state.now:
         state.timers.set(job.id, reservation.start)
-    usable = reservation.active(state.now) and admits(state, reservation, job.owner.user, job.spec.account)
+    usable = reservation.active(state.now) and _is_open(state, reservation, job.owner, job.spec.account)
     return None if usable else Reason.RESERVATION

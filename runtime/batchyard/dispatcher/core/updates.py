@@ -1,5 +1,6 @@
 """`scontrol update job`. Each job's change is checked whole before any of it is made."""
 
+import math
 from typing import Any
 
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from batchyard.dispatcher.core.state import State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Job, JobChange, JobSpec, JobState
 from batchyard.model.limits import MAX_NUMBER
+from batchyard.model.resources import Resources
 from batchyard.model.units import UNLIMITED
 from batchyard.transport.requests import Outcome, Update
 
@@ -36,10 +38,13 @@ _WHILE_PENDING = (
     "dependency",
     "licenses",
     "time_min",
+    "deadline",
+    "workdir",
 )
+_STREAMS = ("stdout", "stderr")
 _RESOURCES = (
     "excluded_nodes", "tasks", "cpus_per_task", "memory_per_node", "memory_per_cpu", "constraint", "prefer",
-    "tmp_disk", "contiguous", "switches", "switch_wait",
+    "tmp_disk", "contiguous", "switches", "switch_wait", "min_cpus_per_node", "tasks_per_node",
 )  # fmt: skip
 
 
@@ -67,7 +72,7 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     pending = job.state is JobState.PENDING
     if change.partition == job.shown_partition:
         change = replace(change, partition=None)
-    if not pending and (names := _given(change, (*_WHILE_PENDING, *_RESOURCES, "gres"))):
+    if not pending and (names := _given(change, (*_WHILE_PENDING, *_RESOURCES, *_STREAMS, "gres", "cpus"))):
         raise RequestError(ErrorCode.JOB_NOT_PENDING, f"{min(names)} cannot change once a job has started")
     asked = _proposal(state, call, job, change)
     spec = site_policy.revise(state, call, job, asked, (*_ANY_TIME, "time_limit"))
@@ -89,7 +94,7 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     if change.account is not None or change.wckey is not None or change.qos is not None:
         spec = accounts.with_qos(state, job.owner.user, accounts.with_defaults(state, job.owner.user, spec))
     if pending and spec.reservation:
-        spec = reservations.admit(state, spec, job.owner.user)
+        spec = reservations.admit(state, spec, job.owner)
     if pending:
         spec = entitlement.admit_change(state, job, spec)
     if change.dependency:
@@ -125,6 +130,13 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
 def _time_limit(state: State, call: Asked, job: Job, change: JobChange) -> int:
     old = job.spec.time_limit or UNLIMITED
     new = old if change.time_limit is None else change.time_limit
+    if change.end is not None:
+        if not job.under_way or change.end < state.now:
+            raise RequestError(
+                ErrorCode.INVALID_TIME_LIMIT, "only a running job's end is set, and in the future"
+            )
+        began = job.started + job.ready_after + job.time_suspended(state.now)
+        new = min(max(1, math.ceil((change.end - began) / 60)), MAX_NUMBER)
     if change.time_limit_increase and old != UNLIMITED:
         new = old + change.time_limit_increase
         if not 0 < new <= MAX_NUMBER:
@@ -151,9 +163,25 @@ def _pending_spec(spec: JobSpec, change: JobChange) -> JobSpec:
         asked = replace(asked, min_nodes=change.node_count, max_nodes=change.max_nodes, tasks=tasks)
     if change.nodes is not None:
         asked = replace(asked, required_nodes=change.nodes)
-    return replace(
-        spec, resources=replace(asked, **_given(change, _RESOURCES)), **_given(change, _WHILE_PENDING)
-    )
+    asked = replace(asked, **_given(change, _RESOURCES))
+    if not change.tasks and (change.node_count or change.tasks_per_node) and _fills_its_nodes(spec.resources):
+        asked = replace(asked, tasks=(asked.min_nodes or 1) * (asked.tasks_per_node or 1))
+    if change.cpus:
+        asked = _with_cpus(asked, change.cpus)
+    streams = replace(spec.streams, **_given(change, _STREAMS))
+    return replace(spec, resources=asked, streams=streams, **_given(change, _WHILE_PENDING))
+
+
+def _fills_its_nodes(asked: Resources) -> bool:
+    """Whether its number of tasks is just what its tasks for each node come to."""
+    return asked.tasks == (asked.min_nodes or 1) * (asked.tasks_per_node or 0)
+
+
+def _with_cpus(asked: Resources, cpus: int) -> Resources:
+    tasks = asked.tasks or (asked.min_nodes or 1) * (asked.tasks_per_node or 1)
+    if cpus % tasks:
+        raise RequestError(ErrorCode.INVALID_REQUEST, f"{cpus} CPUs cannot be divided among {tasks} tasks")
+    return replace(asked, cpus_per_task=cpus // tasks, cpus_per_gpu=None)
 
 
 def _nodes_to_keep(job: Job, change: JobChange) -> list[str] | None:

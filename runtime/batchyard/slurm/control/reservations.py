@@ -1,6 +1,6 @@
 """scontrol's verbs about reservations."""
 
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 from batchyard.model import hostlist
 from batchyard.model.errors import ErrorCode, RequestError
@@ -15,21 +15,22 @@ from batchyard.transport.requests import DeleteReservation, Reserve
 
 NAME = "Res|ervationName"
 _KEYS = (
-    NAME, "Ac|counts", "Com|ment", "D|uration", "E|ndTime", "Fl|ags", "NodeC|nt", "NodeC|ount", "Nodes",
-    "P|artitionName", "St|artTime", "U|sers",
+    NAME, "Ac|counts", "Com|ment", "D|uration", "E|ndTime", "Fe|atures", "Fl|ags", "G|roups", "NodeC|nt",
+    "NodeC|ount", "Nodes", "P|artitionName", "St|artTime", "T|RES", "U|sers",
 )  # fmt: skip
 _REFUSED_KEYS = (
-    "B|urstBuffer", "CoreC|nt", "CoreC|ount", "CPUC|nt", "CPUC|ount", "Fe|atures", "G|roups", "L|icenses",
-    "M|axStartDelay", "Sk|ip", "T|RES", "W|atts",
+    "B|urstBuffer", "CoreC|nt", "CoreC|ount", "CPUC|nt", "CPUC|ount", "L|icenses", "M|axStartDelay",
+    "Sk|ip", "W|atts",
 )  # fmt: skip
 _FLAGS = {
     "m|aintenance": "MAINT", "o|verlap": "OVERLAP", "i|gnore_jobs": "IGNORE_JOBS", "d|aily": "DAILY",
-    "weekl|y": "WEEKLY", "st|atic_alloc": "",
+    "weekl|y": "WEEKLY", "weekd|ay": "WEEKDAY", "weeke|nd": "WEEKEND",
+    "no_hold|_jobs_after_end": "NO_HOLD_JOBS_AFTER_END", "st|atic_alloc": "", "pa|rt_nodes": "",
 }  # fmt: skip
-"""The last asks for what every reservation here does: it keeps the nodes that it was given."""
+"""The last two are implied: every reservation keeps its nodes, and one of a whole partition says so."""
 _REFUSED_FLAGS = (
-    "a|ny_nodes", "fi|rst_cores", "fl|ex", "h|ourly", "l|icense_only", "mag|netic", "no_hold|_jobs_after_end",
-    "pa|rt_nodes", "pu|rge_comp", "r|eplace_down", "sp|ec_nodes", "t|ime_float", "weekd|ay", "weeke|nd",
+    "a|ny_nodes", "fi|rst_cores", "fl|ex", "h|ourly", "l|icense_only", "mag|netic", "pu|rge_comp",
+    "r|eplace_down", "sp|ec_nodes", "t|ime_float",
 )  # fmt: skip
 
 
@@ -49,12 +50,12 @@ class _Reader:
         key = key.removesuffix(sign)
         if not equals and keyword(key, ["res|ervation"]):
             return
-        if keyword(key, _REFUSED_KEYS):
-            raise self.refusal(
-                f"{key} is not supported: a reservation is of whole nodes, for users or accounts."
-            )
         name = keyword(key, _KEYS) if equals else None
-        if name is None or (sign and name not in ("users", "accounts", "nodes", "flags", "duration")):
+        if name == "tres" and value.lower().startswith("node=") and "," not in value:
+            name, value = "nodecnt", value.partition("=")[2]
+        if name == "tres" or keyword(key, _REFUSED_KEYS):
+            raise self.refusal(f"{word[:80]} is not supported: a reservation is of whole nodes.")
+        if name is None or (sign and name not in (*get_args(Listed), "duration")):
             raise self.refusal(f"Unknown parameter {word}.")
         try:
             self._set(name, sign, values.text(value))
@@ -71,7 +72,7 @@ class _Reader:
         match name:
             case "reservationname":
                 self.name = value
-            case "comment" | "partitionname":
+            case "comment" | "features" | "partitionname":
                 self.fields[name.removesuffix("name")] = value
             case "starttime" | "endtime":
                 self.fields[name.removesuffix("time")] = parse_time(value, self._session.environment)
@@ -120,7 +121,9 @@ class _Reader:
             "Nodes, NodeCnt or PartitionName must be specified.": change.nodes
             or change.node_count
             or change.partition,
-            "Either Users/Groups and/or Accounts must be specified.": change.users or change.accounts,
+            "Either Users/Groups and/or Accounts must be specified.": change.users
+            or change.groups
+            or change.accounts,
         }
         for problem, given in needs.items() if self._create else ():
             if not given:
@@ -140,6 +143,9 @@ async def reserve(session: Session, words: list[str], *, create: bool) -> list[s
         for user in (*(change.users or ()), *change.added.get("users", ())):
             if await session.user_id(user.removeprefix("-")) is None or user.removeprefix("-").isdigit():
                 raise RequestError(ErrorCode.INVALID_REQUEST, "Invalid user id")
+        for group in (*(change.groups or ()), *change.added.get("groups", ())):
+            if await session.group_id(group) is None:
+                raise RequestError(ErrorCode.INVALID_REQUEST, "Invalid group id")
         made = await session.call(Reserve(reader.name, change, create))
     except RequestError as error:
         text = error_text(error)

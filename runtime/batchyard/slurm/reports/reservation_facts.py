@@ -27,11 +27,12 @@ def lines(reservation: Reservation, view: View) -> Iterator[str]:
     )
     yield (
         f"Nodes={values.hosts(reservation.nodes)} NodeCnt={len(reservation.nodes)} CoreCnt={cpus} "
-        f"Features=(null) PartitionName={reservation.partition or NULL} Flags={','.join(reservation.flags)}"
+        f"Features={reservation.features or NULL} PartitionName={reservation.partition or NULL} "
+        f"Flags={','.join(reservation.flags)}"
     )
     yield f"TRES=cpu={cpus}"
     yield (
-        f"Users={','.join(reservation.users) or NULL} Groups=(null) "
+        f"Users={','.join(reservation.users) or NULL} Groups={','.join(reservation.groups) or NULL} "
         f"Accounts={','.join(reservation.accounts) or NULL} Licenses=(null) "
         f"State={_state(reservation, view)} BurstBuffer=(null) Watts=n/a"
     )
@@ -56,7 +57,9 @@ def table(reservations: list[Reservation], view: View, *, header: bool) -> str:
 
 def document(reservation: Reservation) -> Document:
     return {
-        **dict.fromkeys(("burst_buffer", "features", "groups", "licenses"), ""),
+        **dict.fromkeys(("burst_buffer", "licenses"), ""),
+        "features": reservation.features,
+        "groups": ",".join(reservation.groups),
         "name": reservation.name,
         "accounts": ",".join(reservation.accounts),
         "core_count": reservation.held.cpus,
