@@ -65,8 +65,9 @@ def _ranges(body: str) -> list[tuple[range, int]]:
 
 def _split(name: str) -> tuple[str, str]:
     """A range's numbers have at most 18 digits."""
-    cut = max(len(name.rstrip("0123456789")), len(name) - 18)
-    return name[:cut], name[cut:]
+    prefix = name.rstrip("0123456789")
+    digits = name[len(prefix) :]
+    return (prefix, digits) if len(digits) <= 18 else (name[:-18], name[-18:])
 
 
 def sort_key(name: str) -> tuple[str, int, str]:
@@ -85,7 +86,7 @@ def compress(names: Iterable[str]) -> str:
             continue
         runs: list[list[str]] = []
         for digits in numbers:
-            if runs and digits == f"{int(runs[-1][1]) + 1:0{len(runs[-1][0])}}":
+            if runs and digits == str(int(runs[-1][1]) + 1).zfill(len(runs[-1][0])):
                 runs[-1][1] = digits
             else:
                 runs.append([digits, digits])

@@ -72,16 +72,19 @@ def get_cluster(state: State, call: Asked, request: requests.GetCluster) -> Clus
     reserved = {name for each in active for name in each.nodes}
     under_maintenance = {name for each in active if "MAINT" in each.flags for name in each.nodes}
     for node in nodes:
-        shares = state.occupants[node.name]
-        node.allocated_cpus = sum(len(share.cpus) for share in shares.values())
-        node.allocated_memory = sum(share.memory for share in shares.values())
-        node.allocated_gpus = tuple(sorted(gpu for share in shares.values() for gpu in share.gpus))
+        cpus, memory, node.completing = 0, 0, False
+        gpus: list[int] = []
+        for job, share in state.occupants[node.name].items():
+            cpus += len(share.cpus)
+            memory += share.memory
+            gpus += share.gpus
+            node.completing |= state.jobs[job].completing
+        node.allocated_cpus, node.allocated_memory, node.allocated_gpus = cpus, memory, tuple(sorted(gpus))
         node.reserved, node.maintenance = node.name in reserved, node.name in under_maintenance
         if node.gres or node.allocated_gres:
             node.allocated_gres = {
                 key: count - state.pool.slots[node.name].gres[key] for key, count in node.gres.items()
             }
-        node.completing = any(state.jobs[job].completing for job in shares)
     return Cluster(
         earlier.manifest(state.manifest) if call.earlier else state.manifest,
         nodes,

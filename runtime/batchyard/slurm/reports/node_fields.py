@@ -1,7 +1,8 @@
 """sinfo's fields. A row is a group of nodes that the fields in use do not tell apart."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+
+import msgspec
 
 from batchyard.model import hostlist
 from batchyard.model.manifest import Partition
@@ -20,11 +21,12 @@ _SHORT_STATES = {
     "unknown": "unk", "reserved": "resv",
 }  # fmt: skip
 
+_BASE_NAMES = {base: base.name.lower() for base in Base}
 _POWER_MARKS = {Power.ON: "", Power.ASLEEP: "~", Power.RESUMING: "#", Power.SUSPENDING: "%"}
 """In the order in which they sort."""
 
 
-class Group(NamedTuple):
+class Group(msgspec.Struct, gc=False):
     partition: Partition
     position: int
     """The partition's, in the manifest."""
@@ -41,11 +43,14 @@ def _base(node: Node) -> Base:
 
 
 def state(node: Node) -> str:
-    if node.reserved and _base(node) is Base.IDLE and not (node.completing or facts.drains(node)):
-        return "maint" if node.maintenance else "reserved"
     if facts.drains(node):
         return "draining" if facts.is_busy(node) else "drained"
-    return "completing" if node.completing and _base(node) > Base.DOWN else _base(node).name.lower()
+    base = facts.base(node)
+    if node.completing and base > Base.DOWN:
+        return "completing"
+    if node.reserved and base is Base.IDLE:
+        return "maint" if node.maintenance else "reserved"
+    return _BASE_NAMES[base]
 
 
 def _marked(node: Node, name: str) -> str:
@@ -143,7 +148,7 @@ _PARTITION_NAMES: dict[str, Field[Group]] = {
     "%R PartitionName": Field("PARTITION", lambda g, v: g.partition.name),
 }
 
-_DISTINGUISHING: dict[str, Field[Group]] = _PARTITION_NAMES | {
+_OF_PARTITION: dict[str, Field[Group]] = _PARTITION_NAMES | {
     "%l Time": Field(
         "TIMELIMIT",
         lambda g, v: brief_limit(g.partition.max_minutes, "infinite"),
@@ -160,7 +165,10 @@ _DISTINGUISHING: dict[str, Field[Group]] = _PARTITION_NAMES | {
     "%M PreemptMode": Field("PREEMPT_MODE", lambda g, v: g.preempt_mode),
     "%L DefaultTime": Field("DEFAULTTIME", _default_time),
     "%s Size": Field("JOB_SIZE", _job_size, lambda g, v: g.partition.max_nodes or float("inf")),
-    "%t StateCompact": _state_field("STATE", lambda n: _marked(n, _SHORT_STATES.get(state(n), state(n)))),
+}
+
+_DISTINGUISHING: dict[str, Field[Group]] = _OF_PARTITION | {
+    "%t StateCompact": _state_field("STATE", lambda n: _marked(n, _SHORT_STATES.get(name := state(n), name))),
     "%T StateLong": _state_field("STATE", lambda n: _marked(n, state(n))),
     "StateComplete": _state_field(
         "STATECOMPLETE", lambda n: "+".join([_base(n).name, *facts.flags(n)]).lower()
@@ -213,6 +221,7 @@ _UNUSED = {
 }  # fmt: skip
 
 NAMING = frozenset(_PARTITION_NAMES.values())
+OF_PARTITION = frozenset(_OF_PARTITION.values())
 DISTINGUISHING = frozenset(_DISTINGUISHING.values())
 """Nodes that differ in one of these get rows of their own."""
 DISTINGUISHING_EXACTLY = DISTINGUISHING | frozenset(_SIZES.values())

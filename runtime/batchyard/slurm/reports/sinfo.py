@@ -1,6 +1,7 @@
 """sinfo: partitions, and the states of their nodes."""
 
 from collections.abc import Callable
+from itertools import repeat
 
 from batchyard.model import hostlist
 from batchyard.model.node import Node, Power
@@ -79,7 +80,9 @@ async def run(session: Session) -> int:
 async def _report(session: Session, options: Options, operands: list[str], view: View) -> None:
     tests = _tests(options)
     cluster = await session.call(GetCluster())
-    nodes = node_facts.in_order(node for node in cluster.nodes if all(test(node) for test in tests))
+    nodes = node_facts.in_order(cluster.nodes)
+    for test in tests:
+        nodes = list(filter(test, nodes))
     if "reservation" in options:
         session.out(reservation_facts.table(cluster.reservations, view, header="noheader" not in options))
     elif "json" in options or "yaml" in options:
@@ -162,26 +165,28 @@ def _groups(
 ) -> list[Group]:
     spec, by_node = cluster.manifest.spec, "Node" in options
     distinguishing = node_fields.DISTINGUISHING_EXACTLY if "exact" in options else node_fields.DISTINGUISHING
-    keys = [field.get for field in distinguishing.intersection(layout.fields)]
+    shown = distinguishing.intersection(layout.fields)
+    of_partition, of_node = shown & node_fields.OF_PARTITION, shown - node_fields.OF_PARTITION
     groups: dict[object, Group] = {}
     for position, partition in enumerate(cluster.partitions):
         if "partition" in options and partition.name not in items(options["partition"]):
             continue
-        empty = Group(
-            partition,
-            position,
-            partition.name == spec.default_partition,
-            [],
-            preemption_facts.mode(spec, partition),
-        )
+        default, mode = partition.name == spec.default_partition, preemption_facts.mode(spec, partition)
+        empty = Group(partition, position, default, [], mode)
         members = [node for node in nodes if partition.name in node.partitions]
         if not members and not by_node and not node_fields.NAMING.isdisjoint(layout.fields):
             groups[position] = empty
-        for node in members:
-            alone = empty._replace(nodes=[node])
-            key = (position, node.name) if by_node else tuple([get(alone, view) for get in keys])
+        singles = [Group(partition, position, default, [node], mode) for node in members]
+        if by_node:
+            groups.update(
+                ((position, node.name), alone) for node, alone in zip(members, singles, strict=True)
+            )
+            continue
+        common = [field.get(empty, view) for field in of_partition]
+        cells = [map(field.get, singles, repeat(view)) for field in of_node]
+        for alone, key in zip(singles, zip(repeat(tuple(common)), *cells), strict=False):
             if (group := groups.setdefault(key, alone)) is not alone:
-                group.nodes.append(node)
+                group.nodes.extend(alone.nodes)
     if len(spec.partitions) > 1:
         # Where partitions overlap and share a row, a node counts once.
         for group in groups.values():
