@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from batchyard.dispatcher.core import hardware, images
 from batchyard.dispatcher.core.state import State
+from batchyard.model import licenses
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import JobSpec, Reason
 from batchyard.model.limits import MAX_HOSTS, MAX_NUMBER, MAX_TASKS, MAX_TASKS_PER_NODE
@@ -22,6 +23,8 @@ _MAX_TOTAL = 2**62
 def requested(state: State, spec: JobSpec) -> Totals:
     """The least that it could be given on its partition's largest nodes."""
     least, (cpus, memory) = minimum(spec.resources), state.largest[spec.partition]
+    if spec.licenses:
+        least = replace(least, licenses=tuple(sorted(licenses.parse(spec.licenses).items())))
     nodes = max(least.nodes, -(-least.cpus // cpus))
     per_node = spec.resources.memory_per_node
     if per_node is None or spec.resources.memory_per_cpu:
