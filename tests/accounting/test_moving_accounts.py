@@ -27,10 +27,12 @@ ACCOUNTS = """
 add qos low Priority=1 UsageFactor=0.5 PreemptMode=cancel GraceTime=30 MaxWall=1:00:00 MaxJobsPerUser=3 \\
     Flags=DenyOnLimit,NoDecay MaxTRESPerUser=cpu=8,gres/gpu=1 MinTRESPerJob=cpu=1
 add qos high Description=urgent Priority=100 Preempt=low,normal Flags=OverPartQOS,PartitionTimeLimit \\
-    GrpTRES=cpu=16,mem=10G MaxTRESPerAccount=node=2 MaxSubmitJobsPerAccount=9 UsageThreshold=0.5
+    GrpTRES=cpu=16,mem=10G MaxTRESPerAccount=node=2 MaxSubmitJobsPerAccount=9 UsageThreshold=0.5 \\
+    MaxJobsAccruePerUser=4 MaxJobsAccruePerAccount=6
 add account science Description=sci Organization=uni Fairshare=60 GrpTRES=cpu=40 \\
     QOS=normal,high DefaultQOS=normal
-add account phys Parent=science Fairshare=3 MaxJobs=5 GrpTRESMins=cpu=100000 MaxWall=2-0 QOS+=low
+add account phys Parent=science Fairshare=3 MaxJobs=5 MaxJobsAccrue=3 \\
+    GrpTRESMins=cpu=100000 MaxWall=2-0 QOS+=low
 add account chem Parent=science Fairshare=parent GrpJobs=4 GrpJobsAccrue=2
 add account old
 delete account old
@@ -46,10 +48,11 @@ _LISTINGS = (
     'sinfo -hN -o "%N %P %a %l %L %c %m %d %w %f %G"',
     "scontrol show topology",
     "sacctmgr -nP show assoc",
+    "sacctmgr -nP show assoc format=account,user,grpjobsaccrue,maxjobsaccrue",
     "sacctmgr -nP show account",
     "sacctmgr -nP show user format=user,defaultaccount",
     "sacctmgr -nP show qos format=name,priority,gracetime,preempt,preemptmode,flags,usagefactor,grptres,"
-    "maxwall,maxtrespu,maxjobspu,maxtrespa,maxsubmitpa,mintres",
+    "maxwall,maxtrespu,maxjobspu,maxtrespa,maxsubmitpa,mintres,maxjobsaccruepu,maxjobsaccruepa",
     "sshare -anP -o account,user,partition,rawshares,normshares | tr -d ' '",
     # Slurm leaves the cluster's default memory out of a partition's listing.
     r"scontrol -o show partition | sed -E 's/ DefMemPer(CPU=100|Node=UNLIMITED)//'",
@@ -85,7 +88,6 @@ def test_the_new_cluster_answers_as_the_old_one_does(make_cluster, monkeypatch):
             said = cluster.run(
                 *importing, "--accounts", env={"BATCHYARD_SLURM_DATABASE": url}, check=True
             ).stderr
-        assert "GrpJobsAccrue is not carried over: chem" in said
         assert "UsageThreshold is not carried over: QOS high" in said
         listed, theirs = slurm(LISTINGS), usage(slurm(USAGE))
     assert cluster.sh(LISTINGS) == listed

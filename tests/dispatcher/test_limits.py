@@ -257,3 +257,10 @@ def test_a_job_of_several_partitions_takes_the_first_room_under_either_qos(make_
     world.finish(next(id for id in ids if world.job(id).spec.partition == "b"))
     set_qos(world, "b", grp_jobs=2)
     assert [(world.shown(id), world.job(id).spec.partition) for id in ids[2:]] == [("RUNNING", "b")] * 2
+
+
+def test_an_accounts_list_cannot_lose_the_default_qos_of_a_user_beneath_it(world):
+    add_qos(world, "debug")
+    add_account(world, "lab", ANA)
+    set_user(world, ANA, default_qos="debug")
+    assert "U = ana" in refusal(lambda: set_account(world, "root", qos=("-debug",))).detail

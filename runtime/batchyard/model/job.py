@@ -134,6 +134,14 @@ class EarlySignal(Record, frozen=True):
     batch_only: bool = False
 
 
+class Alternative(Record, frozen=True):
+    """A job's request with the defaults of one of its partitions."""
+
+    partition: Text
+    resources: Resources
+    time_limit: Count | None
+
+
 class JobSpec(Record, frozen=True):
     """The public part of a submission."""
 
@@ -175,6 +183,8 @@ class JobSpec(Record, frozen=True):
     profiling: Profiling | None = None
     partitions: tuple[Text, ...] = ()
     """Where it names several. `partition` is then the first that could take it, until it starts in one."""
+    alternatives: tuple[Alternative, ...] = ()
+    """For each of those, set by the dispatcher."""
     image: Image | None = None
     licenses: Text = ""
     """As in `ansys:2,matlab`."""
@@ -187,7 +197,12 @@ class JobSpec(Record, frozen=True):
         return min(self.time_min, self.time_limit or self.time_min) or self.time_limit or 0
 
     def in_partition(self, name: str) -> "JobSpec":
-        return self if name == self.partition else msgspec.structs.replace(self, partition=name)
+        if name == self.partition:
+            return self
+        own = next((each for each in self.alternatives if each.partition == name), self)
+        return msgspec.structs.replace(
+            self, partition=name, resources=own.resources, time_limit=own.time_limit
+        )
 
 
 class Tail(Record, frozen=True):
@@ -283,6 +298,9 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
     """Of the reservation in which it started."""
     wanted_time: int | None = None
     """Its time limit before that was lowered for this attempt."""
+    accrued_from: int | None = None
+    """Under a limit on the jobs that gain age: when it got a place, or 0."""
+    tasks_not_accruing: int = 0
 
     @property
     def family(self) -> int:
@@ -290,8 +308,15 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
         return self.array_id or self.id
 
     @property
+    def accruing_since(self) -> int:
+        """0 while it gains no age."""
+        if self.accrued_from is None:
+            return self.eligible
+        return self.accrued_from if 0 < self.eligible <= self.accrued_from else 0
+
+    @property
     def partitions(self) -> tuple[str, ...]:
-        return (self.state is JobState.PENDING and self.spec.partitions) or (self.spec.partition,)
+        return (not self.started and self.spec.partitions) or (self.spec.partition,)
 
     @property
     def shown_partition(self) -> str:
@@ -317,8 +342,13 @@ class Job(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def held(self) -> Totals:
-        totals = total(self.allocation)
-        return totals if self.billing is None else msgspec.structs.replace(totals, billing=self.billing)
+        return self.accounted(self.allocation)
+
+    def accounted(self, shares: tuple[Share, ...]) -> Totals:
+        totals, licenses = total(shares), self.requested.licenses if shares else ()
+        if self.billing is None and not licenses:
+            return totals
+        return msgspec.structs.replace(totals, billing=self.billing, licenses=licenses)
 
     @property
     def shown_state(self) -> JobState:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 NAME_PATTERN = r"^[A-Za-z0-9_.@+-]{1,128}$"
@@ -20,6 +20,10 @@ def parse(text: str) -> Mapping[str, int]:
             raise ValueError(f"{item[:80]!r} is not NAME or NAME:COUNT")
         counts[name] += int(count or 1)
     return counts
+
+
+def as_tres(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
+    return {TRES + name.lower(): count for name, count in counts}
 
 
 def render(counts: Mapping[str, int]) -> str:

@@ -1,10 +1,10 @@
 """Slurm's pending reason for each limit."""
 
-_KINDS = ("cpu", "mem", "node", "billing", "gres")
+_KINDS = ("cpu", "mem", "node", "billing", "gres", "license")
 
 
 def _each(pattern: str, memory: str, **irregular: str) -> dict[str, str]:
-    words = ("Cpu", memory, "Node", "Billing", "GRES")
+    words = ("Cpu", memory, "Node", "Billing", "GRES", "License")
     return {kind: pattern.format(word) for kind, word in zip(_KINDS, words, strict=True)} | irregular
 
 

@@ -8,7 +8,10 @@ from batchyard.model.accounts import Association, Directory
 from batchyard.model.qos import NORMAL, Limits
 from batchyard.model.usage import ROOT
 
-INHERITED = ("max_jobs", "max_submit_jobs", "max_wall", "max_tres", "max_tres_per_node", "max_tres_mins")
+INHERITED = (
+    "max_jobs", "max_submit_jobs", "max_jobs_accrue", "max_wall", "max_tres", "max_tres_per_node",
+    "max_tres_mins",
+)  # fmt: skip
 _NO_LIMITS = Limits()
 
 

@@ -171,6 +171,8 @@ def _check_policy(spec: ClusterSpec) -> None:
         _require(spec.priority.max_age_seconds, "it must be a minute or more")
     with _at("priority.decayHalfLife"):
         _require(spec.priority.half_life_seconds >= 0, "it cannot be negative")
+    with _at("licenses"):
+        _require(len(set(map(str.lower, spec.licenses))) == len(spec.licenses), "two differ only in case")
     with _at("priority.weights.tres"):
         unit_weights(spec.priority.weights.tres)
     for index, partition in enumerate(spec.partitions):

@@ -80,6 +80,8 @@ class Node(msgspec.Struct, omit_defaults=True, gc=False):
     """One for each GPU, or none."""
     gres: dict[str, int] = {}
     """What is merely counted, by `name` or `name:type`."""
+    billing: int = 0
+    """What all of it costs, where a partition's weights say."""
     allocated_gres: dict[str, int] = {}
     features: tuple[str, ...] = ()
     weight: int = 1

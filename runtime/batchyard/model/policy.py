@@ -11,7 +11,7 @@ from batchyard.model.limits import MAX_NUMBER
 from batchyard.model.section import Section
 from batchyard.model.units import parse_minutes
 
-_TRES_NAME = re.compile(r"cpu|mem|node|billing|gres/[\w.+-]{1,64}(:[\w.+-]{1,64})?")
+_TRES_NAME = re.compile(r"cpu|mem|node|billing|gres/[\w.+-]{1,64}(:[\w.+-]{1,64})?|license/[\w.@+-]{1,128}")
 MIB_IN = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
 
 
@@ -19,7 +19,9 @@ def tres_name(text: str) -> str:
     """Raises ValueError."""
     name = text.strip().lower()
     if not _TRES_NAME.fullmatch(name):
-        raise ValueError(f"{text[:80]!r} is none of cpu, mem, node, billing, gres/NAME and gres/NAME:TYPE")
+        raise ValueError(
+            f"{text[:80]!r} is none of cpu, mem, node, billing, gres/NAME[:TYPE] and license/NAME"
+        )
     return name
 
 

@@ -11,7 +11,7 @@ WALL = "wall"
 MAX_AMOUNT = 2**62
 
 Tres = dict[str, int]
-"""Amounts by name: `cpu`, `mem` in MiB, `node`, `billing`, `gres/NAME` and `gres/NAME:TYPE`."""
+"""Amounts by name: `cpu`, `mem` in MiB, `node`, `billing`, `gres/NAME[:TYPE]` and `license/NAME`."""
 QosFlag = Literal[
     "DenyOnLimit", "PartitionMaxNodes", "PartitionMinNodes", "OverPartQOS", "PartitionTimeLimit", "NoDecay",
 ]  # fmt: skip
@@ -23,13 +23,15 @@ class Limits(Record, frozen=True):
 
     grp_jobs: Count | None = None
     grp_submit_jobs: Count | None = None
+    grp_jobs_accrue: Count | None = None
     grp_wall: Count | None = None
     grp_tres: Tres = {}
     grp_tres_mins: Tres = {}
     grp_tres_run_mins: Tres = {}
     max_jobs: Count | None = None
     max_submit_jobs: Count | None = None
-    """In a QOS, these two are for each user."""
+    max_jobs_accrue: Count | None = None
+    """In a QOS, these three are for each user."""
     max_wall: Count | None = None
     max_tres: Tres = {}
     max_tres_per_node: Tres = {}
@@ -39,7 +41,12 @@ class Limits(Record, frozen=True):
     max_tres_per_user: Tres = {}
     max_jobs_per_account: Count | None = None
     max_submit_jobs_per_account: Count | None = None
+    max_jobs_accrue_per_account: Count | None = None
     max_tres_per_account: Tres = {}
+
+
+_FIELDS = Limits.__struct_fields__
+ONLY_OF_QOS = _FIELDS[_FIELDS.index("min_tres") :]
 
 
 class Qos(Record, frozen=True):

@@ -105,6 +105,7 @@ class Totals(Record, frozen=True):
     """Sorted. What has a type counts under `name:type` and, GPUs apart, under `name` too."""
     billing: int | None = None
     """Only where there are billing weights."""
+    licenses: Amounts = ()
 
     @property
     def billed(self) -> int:

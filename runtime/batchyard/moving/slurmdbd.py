@@ -21,14 +21,12 @@ _COLUMNS = {
     "max_tres_per_user": "max_tres_pu",
     "max_jobs_per_account": "max_jobs_pa",
     "max_submit_jobs_per_account": "max_submit_jobs_pa",
+    "max_jobs_accrue": "max_jobs_accrue max_jobs_accrue_pu",
+    "max_jobs_accrue_per_account": "max_jobs_accrue_pa",
     "max_tres_per_account": "max_tres_pa",
 }
 """Where a limit is in an association's row or a QOS's, if not under its own name."""
 _LOST = {
-    "max_jobs_accrue": "MaxJobsAccrue",
-    "max_jobs_accrue_pa": "MaxJobsAccruePerAccount",
-    "max_jobs_accrue_pu": "MaxJobsAccruePerUser",
-    "grp_jobs_accrue": "GrpJobsAccrue",
     "min_prio_thresh": "MinPrioThreshold",
     "max_tres_run_mins": "MaxTRESRunMins",
     "max_tres_run_mins_pa": "MaxTRESRunMinsPerAccount",
@@ -82,7 +80,7 @@ class Slurmdbd:
         for number, _, amount in (item.partition("=") for item in text.split(",")):
             name = self._tres.get(number, "")
             if name and amount.isdigit() and int(amount) < _NO_AMOUNT:
-                if name in ("cpu", "mem", "node", "billing") or name.startswith("gres/"):
+                if name in ("cpu", "mem", "node", "billing") or name.startswith(("gres/", "license/")):
                     found[name] = int(amount)
                 elif whose:
                     self._lose(f"a limit on {name} is not carried over", whose)

@@ -49,6 +49,8 @@ def load(engine: sa.Engine, epoch: int) -> Snapshot:
         states = {row.kind: row.state for row in run(sa.select(schema.plugin_states))}
         booked, overrides = schema.reservations.c, run(sa.select(schema.partition_overrides)).all()
         current = connection.scalars(sa.select(booked.record).where(booked.current).order_by(booked.id)).all()
+        event = schema.node_events.c
+        cluster_tres = sa.select(event.other_tres).where(event.node == "").order_by(event.id.desc()).limit(1)
         return Snapshot(
             epoch,
             control.secret,
@@ -66,6 +68,7 @@ def load(engine: sa.Engine, epoch: int) -> Snapshot:
             partition_overrides={
                 row.name: Decoder(PartitionOverride).decode(row.record) for row in overrides
             },
+            cluster_tres=connection.scalar(cluster_tres) or "",
             audited_settings=states.get("audit"),
             consumption=[
                 *map(Decoder(Consumption).decode, connection.scalars(sa.select(schema.consumption.c.record)))
@@ -102,9 +105,12 @@ def encoded_history(
     if wanted.refs:
         ids = [ref.id for ref in wanted.refs]
         conditions.append(among(jobs.c.id, ids) | among(jobs.c.family, ids))
-    for name in "uid", "gid", "name", "partition", "account", "wckey", "origin":
+    for name in "uid", "gid", "name", "account", "wckey", "origin":
         if values := getattr(wanted, f"{name}s"):
             conditions.append(jobs.c[name].in_(values))
+    if wanted.partitions:
+        lists = _lists_with(engine, wanted.partitions, conditions)
+        conditions.append(jobs.c.partition.in_([*wanted.partitions, *lists]))
     of_jobs = sa.select(jobs.c.id, jobs.c.segment, jobs.c.record).where(*conditions)
     of_steps = sa.select(steps.c.record).where(steps.c.job.in_(sa.select(jobs.c.id).where(*conditions)))
     with transaction(engine) as connection:
@@ -116,6 +122,15 @@ def encoded_history(
         parts = map(RefSet(wanted.refs).narrow, map(_job, rows)) if wanted.refs else map(_job, rows)
         rows = [*map(encode, JobFilter(nodes=wanted.nodes).sieve()(filter(None, parts)))]
     return rows, [record for (record,) in step_records]
+
+
+def _lists_with(
+    engine: sa.Engine, partitions: tuple[str, ...], conditions: list[sa.ColumnElement[bool]]
+) -> list[str]:
+    """A job that has not started is stored with all the partitions that it names."""
+    query = sa.select(jobs.c.partition).where(jobs.c.partition.contains(","), *conditions).distinct()
+    with transaction(engine) as connection:
+        return [text for text in connection.scalars(query) if set(text.split(",")).intersection(partitions)]
 
 
 def _fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[Any]:

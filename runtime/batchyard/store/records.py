@@ -32,6 +32,7 @@ class NodeEvent(Record, frozen=True):
     cpus: int
     memory: int
     gpus: int
+    other_tres: str = ""
 
 
 class PartitionOverride(Record, frozen=True):
@@ -92,3 +93,5 @@ class Snapshot:
     last_reservation_id: int = 0
     partition_overrides: dict[str, PartitionOverride] = field(default_factory=dict)
     consumption: list[Consumption] = field(default_factory=list)
+    cluster_tres: str = ""
+    """That of the last event of no node."""

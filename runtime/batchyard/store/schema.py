@@ -109,8 +109,9 @@ node_events = Table(
     Column("cpus", Integer, nullable=False),
     Column("memory", BigInteger, nullable=False),
     Column("gpus", Integer, nullable=False),
+    Column("other_tres", Text, nullable=False, server_default=""),
 )
-"""Each change of a node's capacity or availability. It holds until the node's next one."""
+"""Each change of a node's capacity or availability, until its next. The nameless node has the licences."""
 
 receipts = Table(
     "receipts",

@@ -30,7 +30,7 @@ def _job_row(job: Job, latest: bool) -> tuple[Any, ...]:
     spec, held = job.spec, total(job.allocation)
     return (
         job.id, job.segment, latest, job.family, job.owner.uid, job.owner.gid,
-        spec.name, spec.partition, spec.account, spec.wckey, spec.origin or None, job.state.value,
+        spec.name, job.shown_partition, spec.account, spec.wckey, spec.origin or None, job.state.value,
         job.submitted, job.eligible, job.resized or job.started, job.ended,
         held.nodes, held.cpus, held.memory, held.gpus, _encode(job),
     )  # fmt: skip

@@ -11,7 +11,7 @@ from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked, Refer, ReplyFromAccounting
 from batchyard.dispatcher.core.settings import check_names, refusal
 from batchyard.dispatcher.core.state import State
-from batchyard.model import accounts
+from batchyard.model import accounts, tres
 from batchyard.model.accounts import (
     Amendment,
     Association,
@@ -71,6 +71,8 @@ def change(state: State, call: Asked, request: ChangeAccounts) -> Amendment:
     edit = request.edit
     amendment = account_edits.work_out(directory, edit, cluster)
     rows, given = _numbered(directory, amendment.rows), getattr(edit, "settings", None)
+    if given:
+        settings.check_declared(given.limits, tres.declared(state.manifest.spec))
     _check_unused(state, rows)
     settings.check(directory, rows)
     if isinstance(given, accounts.Settings) and (given.default_qos or given.qos is not None):

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from batchyard.dispatcher.core import (
     accounts,
+    alternatives,
     dependencies,
     entitlement,
     forecasts,
@@ -108,6 +109,7 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
     if spec.priority and not is_administrator(state, call):
         spec = replace(spec, priority=0)  # passed over as in Slurm, since portals send one for everybody
     spec = entitlement.admit(state, call.caller, spec, timed=submission.spec.time_limit is not None)
+    spec = alternatives.drawn_up(state, call.caller, submission.spec, spec)
     if spec.deadline and max(int(state.now), spec.begin) + 60 * spec.shortest > spec.deadline:
         raise RequestError(ErrorCode.INVALID_TIME_LIMIT, "the job could not end by its deadline")
     return spec

@@ -107,7 +107,7 @@ class Auditor:
         fresh = events[self._events_seen if events is self._events else 0 :]
         self._events, self._events_seen = events, len(events)
         changed: dict[str, tuple[str, str, str]] = {}
-        for event in fresh:
+        for event in (each for each in fresh if each.node):
             node, before = self._state.nodes.get(event.node), self._nodes.pop(event.node, ("", "", ""))
             tag = node.drain_tag if node else ""
             if node:

@@ -18,7 +18,9 @@ from batchyard.model.manifest import Partition
 from batchyard.model.process import Identity
 from batchyard.model.resources import Totals
 
-_BEARING = attrgetter("account", "qos", "partition", "partitions", "resources", "time_limit", "time_min")
+_BEARING = attrgetter(
+    "account", "qos", "partition", "partitions", "resources", "time_limit", "time_min", "licenses"
+)
 
 
 def _violation(rule: Rule, clause: str, *, passing: bool = False) -> RequestError:
@@ -58,6 +60,8 @@ def admit_change(state: State, job: Job, spec: JobSpec) -> JobSpec:
     if _BEARING(spec) == _BEARING(job.spec):
         return spec
     spec = admit(state, job.owner, spec, timed=True)
+    for name in spec.partitions:
+        admit(state, job.owner, spec.in_partition(name), timed=True)
     check_submitted(state, job.owner.user, [spec], job)
     return spec
 
@@ -70,7 +74,10 @@ def _fitted(state: State, spec: JobSpec, bucket: Bucket, partitions: list[Partit
         )
     asked = partition_access.with_cpus_for_memory(first, spec.resources, fit.requested(state, spec))
     spec = replace(spec, resources=asked)
-    fit.check_fit(state, first, asked, held=spec.hold or len(partitions) > 1)
+    if len(partitions) == 1:
+        fit.check_fit(state, first, asked, held=spec.hold)
+    else:
+        fit.check_counts(asked)
     return spec
 
 

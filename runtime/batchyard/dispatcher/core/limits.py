@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from batchyard.dispatcher.core import lifecycle, partition_access
+from batchyard.dispatcher.core import fit, lifecycle, partition_access
 from batchyard.dispatcher.core.ledger import wording
 from batchyard.dispatcher.core.ledger.book import Bucket
 from batchyard.dispatcher.core.ledger.lines import Place
@@ -10,9 +10,9 @@ from batchyard.dispatcher.core.ledger.rules import SHARED, Kind, Rule
 from batchyard.dispatcher.core.ledger.tally import Holding
 from batchyard.dispatcher.core.partition_access import Finding
 from batchyard.dispatcher.core.state import State
-from batchyard.model.job import Job, JobState, Reason
+from batchyard.model.job import Job, JobSpec, JobState, Reason
 from batchyard.model.manifest import Partition
-from batchyard.model.resources import Share, total
+from batchyard.model.resources import Share, Totals, total
 
 _SWEEP_SECONDS = 5
 _MAX_BUCKETS = 10_000
@@ -20,6 +20,14 @@ _MAX_BUCKETS = 10_000
 
 def _bucket(state: State, job: Job, partition: str) -> Bucket:
     return state.ledger.bucket(job.owner.user, job.spec, partition)
+
+
+def _request(state: State, job: Job, partition: str) -> tuple[JobSpec, Totals]:
+    """With that partition's defaults."""
+    if not job.spec.partitions:
+        return job.spec, job.requested
+    spec = job.spec.in_partition(partition)
+    return spec, fit.requested(state, spec)
 
 
 def _place(job: Job) -> Place:
@@ -63,13 +71,11 @@ def broken_alone(bucket: Bucket, holding: Holding) -> Rule | None:
 
 
 def _finding(state: State, job: Job, partition: str) -> Finding | None:
-    bucket, spec = _bucket(state, job, partition), job.spec
-    found = unentitled(bucket) or partition_access.obstacle(
-        state, job.owner, bucket, spec.resources, job.requested
-    )
+    bucket, (spec, least) = _bucket(state, job, partition), _request(state, job, partition)
+    found = unentitled(bucket) or partition_access.obstacle(state, job.owner, bucket, spec.resources, least)
     if found or not bucket.rules:
         return found
-    holding = state.ledger.holding(spec, partition, job.requested, [])
+    holding = state.ledger.holding(spec, partition, least, [])
     rule = broken_alone(bucket, holding)
     return (rule.reason, wording.alone(rule, holding, bucket.qos.usage_factor)) if rule else None
 
@@ -86,7 +92,8 @@ def _shut(
     """The rule that has no room for the job, and how much it needs."""
     ledger, factor = state.ledger, bucket.qos.usage_factor
     nodes = [share.node for share in shares or ()]
-    holding = ledger.holding(job.spec, bucket.key[3], total(shares) if shares else job.requested, nodes)
+    spec, least = _request(state, job, bucket.key[3])
+    holding = ledger.holding(spec, spec.partition, total(shares) if shares else least, nodes)
     if shares and (rule := _broken_on(state, job, bucket, holding, shares)):
         return rule, 0
     ledger.count_promise(job, -1)

@@ -19,6 +19,7 @@ from batchyard.dispatcher.core import (
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked, ReadManifest, Refer
 from batchyard.dispatcher.core.state import State
+from batchyard.model import licenses, tres
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Reason
 from batchyard.model.manifest import BatchCluster, Containers, NodeSet
@@ -36,7 +37,9 @@ NOT_RESPONDING = "Not responding"
 def event(state: State, node: Node, *, removed: bool = False) -> NodeEvent:
     kind: Literal["up", "drain", "down", "removed"] = "drain" if node.drain or node.retired else "up"
     kind = "removed" if removed else "down" if node.down or node.availability == "down" else kind
-    return NodeEvent(int(state.now), node.name, kind, node.reason, node.cpus, node.memory, node.gpus)
+    others = {name: count for name, count in tres.of_node(node).items() if "/" in name}
+    capacity = node.cpus, node.memory, node.gpus, tres.text(others | {"billing": node.billing})
+    return NodeEvent(int(state.now), node.name, kind, node.reason, *capacity)
 
 
 def changed(state: State, node: Node) -> None:
@@ -106,11 +109,12 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
         state.largest[partition.name] = (max(cpus for cpus, _ in sizes), max(memory for _, memory in sizes))
     for node_set in spec.node_sets:
         hardware, tmp_disk = (node_set.cpus, node_set.memory_mib, node_set.gpus), node_set.tmp_disk_mib
+        others = node_set.gpu_types, node_set.gres, tres.node_billing(spec, node_set)
         partitions = tuple(each.name for each in spec.partitions if node_set.name in each.node_sets)
         for index, name in enumerate(node_set.node_names):
             node = state.nodes[name] = before.pop(name, Node(name, node_set.name, 0, 0))
             node.node_set, node.partitions = node_set.name, partitions
-            node.gpu_types, node.gres, node.features = node_set.gpu_types, node_set.gres, node_set.features
+            node.features = node_set.features
             node.weight, node.sockets, node.tmp_disk = node_set.weight, node_set.sockets, tmp_disk
             state.occupants.setdefault(name, {})
             if node_set.min_replicas is not None and index >= node_set.min_replicas:
@@ -119,8 +123,10 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
                     node.power = Power.ASLEEP
             elif node.power is Power.ASLEEP:
                 power.switch_to(state, node, Power.RESUMING)
-            if node.retired or hardware != (node.cpus, node.memory, node.gpus):
+            same = hardware == (node.cpus, node.memory, node.gpus)
+            if node.retired or not same or others != (node.gpu_types, node.gres, node.billing):
                 node.cpus, node.memory, node.gpus = hardware
+                node.gpu_types, node.gres, node.billing = others
                 node.retired = False
                 changed(state, node)
     for node in before.values():
@@ -129,6 +135,7 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
             node.retired = True
             changed(state, node)
     state.retiring = set(before)
+    _record_licenses(state)
     state.pool = Pool(state.nodes.values(), network.build(spec.topology, list(state.nodes)))
     for shares in state.occupants.values():
         for share in shares.values():
@@ -148,6 +155,13 @@ def apply_manifest(state: State, manifest: BatchCluster) -> None:
         )
     for names in linked.values():
         state.send(names, configure_order(state, state.nodes[names[0]]))
+
+
+def _record_licenses(state: State) -> None:
+    text = tres.text(licenses.as_tres(state.manifest.spec.licenses.items()))
+    if text != state.cluster_tres:
+        state.cluster_tres = text
+        state.changes.node_events.append(NodeEvent(int(state.now), "", "up", "", 0, 0, 0, text))
 
 
 def remove(state: State, name: str) -> None:

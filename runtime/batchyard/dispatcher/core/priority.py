@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import TypeVar
 
+from batchyard.dispatcher.core import accrual
 from batchyard.dispatcher.core.state import State
-from batchyard.model import fair_tree, tres
+from batchyard.model import fair_tree, licenses, tres
 from batchyard.model.accounts import Association
 from batchyard.model.factors import Factors
 from batchyard.model.job import MAX_PRIORITY, Job, JobState
@@ -14,6 +16,7 @@ from batchyard.model.policy import Weights, unit_weights
 
 _FIRST = 4_294_901_760
 _JOBS_IN_A_STEP = 500
+_Item = TypeVar("_Item")
 
 
 def of(state: State, job: Job, partition: Partition) -> int:
@@ -41,7 +44,7 @@ def weigh(state: State, weights: Weights, factors: Factors, nice: int) -> int:
 
 
 def factors_of(state: State, job: Job, partition: Partition) -> Factors:
-    scales, asked = state.scales, job.requested
+    scales, asked, since = state.scales, job.requested, job.accruing_since
     bucket = state.ledger.bucket(job.owner.user, job.spec, partition.name)
     fair_share = scales.fair_share.get(bucket.payer)
     if fair_share is None:  # a newcomer, who is ranked at the next tick
@@ -56,7 +59,7 @@ def factors_of(state: State, job: Job, partition: Partition) -> Factors:
             if name in held and whole.get(name)
         }
     return Factors(
-        min(1.0, max(0.0, scales.as_of - job.eligible) / scales.max_age) if job.eligible else 0.0,
+        min(1.0, max(0.0, scales.as_of - since) / scales.max_age) if since else 0.0,
         (bucket.association.priority or 0) / scales.top_association,
         fair_share,
         1 - size if state.manifest.spec.priority.favor_small else size,
@@ -85,7 +88,8 @@ def settings_changed(state: State) -> None:
         scales.nodes, scales.cpus = whole["node"] or 1, whole["cpu"] or 1
         for partition in spec.partitions:
             scales.partitions[partition.name] = sum(
-                (Counter(sizes[name]) for name in partition.node_sets), Counter[str]()
+                (Counter(sizes[name]) for name in partition.node_sets),
+                Counter(licenses.as_tres(spec.licenses.items())),
             )
         if not scales.as_of:
             _calculate(state)
@@ -99,8 +103,8 @@ def settings_changed(state: State) -> None:
         state.background["reviews"] = reviews
 
 
-def _steps(ids: Iterable[int]) -> Iterator[list[int]]:
-    remaining = iter(ids)
+def _steps(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    remaining = iter(items)
     return iter(lambda: list(islice(remaining, _JOBS_IN_A_STEP)), [])
 
 
@@ -133,10 +137,14 @@ def _calculate(state: State) -> None:
 
 
 def _refresh(state: State) -> Iterator[None]:
+    for _ in _steps(accrual.share_out(state)):
+        yield
     _calculate(state)
     for step in _steps(list(state.queue)):
         for id in step:
             job = state.queue.get(id)
+            if job and not job.accruing_since:
+                accrual.lift(state, job)
             if job and job.state is JobState.PENDING and not job.hold and highest(state, job) != job.priority:
                 state.to_review[id] = None
         yield

@@ -42,7 +42,7 @@ def get_priorities(state: State, call: Asked, request: GetPriorities) -> Priorit
             spec = job.spec
             key = (
                 job.owner.user, spec.account, spec.qos, spec.partitions or spec.partition,
-                spec.nice, spec.priority, job.eligible, job.requested,
+                spec.nice, spec.priority, job.accruing_since, job.requested,
             )  # fmt: skip
             if group := alike.get(key):
                 group[1].append(job.id)

@@ -164,12 +164,12 @@ def obstacle(state: State, job: Job, partition: Partition) -> Reason | None:
     return (
         partition_states.obstacle(partition)
         or limits.obstacle(state, job, partition)
-        or fit.obstacle(state, job.spec, limits.as_seen(state, job, partition))
+        or fit.obstacle(state, job.spec.in_partition(partition.name), limits.as_seen(state, job, partition))
     )
 
 
 def candidate(state: State, job: Job, partition: Partition, points: int) -> Candidate:
-    spec, bounds = job.spec, limits.as_seen(state, job, partition)
+    spec, bounds = job.spec.in_partition(partition.name), limits.as_seen(state, job, partition)
     minutes = time_range.longest(spec, bounds)
     asked = network.without_lapsed_switches(state, job, spec.resources)
     if partition.exclusive and not asked.exclusive:

@@ -20,10 +20,19 @@ from batchyard.model.accounts import (
     partition_suffix,
 )
 from batchyard.model.errors import ErrorCode, RequestError
-from batchyard.model.limit_reasons import OF_ASSOCIATIONS
 from batchyard.model.lineage import amended, effective, lineage
 from batchyard.model.policy import tres_name
-from batchyard.model.qos import CLEAR, MAX_AMOUNT, NORMAL, LimitChanges, Limits, Qos, QosFlag, QosSettings
+from batchyard.model.qos import (
+    CLEAR,
+    MAX_AMOUNT,
+    NORMAL,
+    ONLY_OF_QOS,
+    LimitChanges,
+    Limits,
+    Qos,
+    QosFlag,
+    QosSettings,
+)
 
 _NAME = re.compile(r"[^\s,|*\x00-\x1f\x7f][^\s,|\x00-\x1f\x7f]{0,254}")
 _MAX_USAGE_FACTOR = 1e6
@@ -60,7 +69,7 @@ def _changed(limits: Limits, changes: LimitChanges) -> Limits:
 
 def _check_limits(limits: Limits, *, of_qos: bool) -> None:
     for name, value in msgspec.to_builtins(limits).items():
-        if not of_qos and name not in OF_ASSOCIATIONS:
+        if not of_qos and name in ONLY_OF_QOS:
             raise refusal(f"Only a QOS has the limit {name}.")
         for tres, most in value.items() if isinstance(value, dict) else ():
             try:
@@ -68,6 +77,15 @@ def _check_limits(limits: Limits, *, of_qos: bool) -> None:
                     raise ValueError(f"{tres}={most} is not a limit")
             except ValueError as error:
                 raise refusal(f"{error}.") from None
+
+
+def check_declared(changes: LimitChanges, declared: list[str]) -> None:
+    """A limit on a misspelt resource would bind nobody."""
+    known = dict.fromkeys(["gres/gpu", *declared])
+    for value in changes.values():
+        for name, most in value.items() if isinstance(value, dict) else ():
+            if "/" in name and name not in known and most != CLEAR:
+                raise refusal(f"The manifest has no {name}, only {', '.join(list(known)[:_ROWS_SHOWN])}.")
 
 
 def _relisted(own: tuple[str, ...], changes: tuple[str, ...]) -> tuple[str, ...]:
@@ -133,7 +151,10 @@ def check(directory: Directory, rows: Roster) -> None:
 
 def check_defaults(directory: Directory, rows: Roster, cluster: str) -> None:
     future = Directory(Roster([*directory.associations_of(""), *rows.associations]))
-    changed = (effective(lineage(future, row)) for row in rows.associations)
+    tops = [row for row in rows.associations if not row.user]
+    heirs = beneath(directory, tops) if tops else []
+    reached = {row.payer: row for row in (*heirs, *rows.associations)}
+    changed = (effective(lineage(future, row)) for row in reached.values())
     if lacking := [row for row in changed if row.default_qos and row.default_qos not in row.qos]:
         raise refusal(
             "These associations don't have access to their default qos.", *_defaults(lacking, cluster)

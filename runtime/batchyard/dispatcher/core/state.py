@@ -101,6 +101,8 @@ class State:
         self.awaiting_switch: set[int] = set()
 
         self.nodes: dict[str, Node] = {node.name: node for node in snapshot.nodes}
+        self.cluster_tres = snapshot.cluster_tres
+        """The licences, as the record of capacity has them."""
         self.occupants: dict[str, dict[int, Share]] = {name: {} for name in self.nodes}
         self.pool = Pool(())
         self.linked: set[str] = set()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from batchyard.dispatcher.core import (
     accounts,
     admission,
+    alternatives,
     dependencies,
     entitlement,
     lifecycle,
@@ -95,6 +96,7 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
         spec = accounts.with_qos(state, job.owner.user, accounts.with_defaults(state, job.owner.user, spec))
     if pending and spec.reservation:
         spec = reservations.admit(state, spec, job.owner)
+    spec = alternatives.updated(job.spec, spec)
     if pending:
         spec = entitlement.admit_change(state, job, spec)
     if change.dependency:

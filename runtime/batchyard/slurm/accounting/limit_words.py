@@ -36,6 +36,7 @@ class _Word:
 
 _COMMON = [
     _Word("GrpJ|obs", "GrpJobs", 7, "grp_jobs"),
+    _Word("GrpJobsA|ccrue", "GrpJobsAccrue", 13, "grp_jobs_accrue"),
     _Word("GrpS|ubmitJobs", "GrpSubmit", 9, "grp_submit_jobs"),
     _Word("GrpTRES", "GrpTRES", 13, "grp_tres"),
     _Word("GrpTRESM|ins", "GrpTRESMins", 13, "grp_tres_mins"),
@@ -47,6 +48,7 @@ _COMMON = [
     _Word("GrpCPUM|ins", "GrpCPUMins", 11, "grp_tres_mins", "cpu"),
     _Word("GrpCPUR|unMins", "GrpCPURunMins", 13, "grp_tres_run_mins", "cpu"),
     _Word("MaxJ|obs", "MaxJobs", 7, "max_jobs"),
+    _Word("MaxJobsA|ccrue", "MaxJobsAccrue", 13, "max_jobs_accrue"),
     _Word("MaxS|ubmitJobs", "MaxSubmit", 9, "max_submit_jobs"),
     _Word("MaxTRES|PerJob MaxTRESPJ", "MaxTRES", 13, "max_tres"),
     _Word("MaxTRESPerN|ode MaxTRESPN", "MaxTRESPerNode", 14, "max_tres_per_node"),
@@ -60,6 +62,8 @@ _OF_QOS = [
     *_COMMON,
     _Word("MaxJobsPerU|ser MaxJobsPU", "MaxJobsPU", 9, "max_jobs"),
     _Word("MaxJobsPerA|ccount MaxJobsPA", "MaxJobsPA", 9, "max_jobs_per_account"),
+    _Word("MaxJobsAccruePerU|ser MaxJobsAccruePU", "MaxJobsAccruePU", 15, "max_jobs_accrue"),
+    _Word("MaxJobsAccruePerA|ccount MaxJobsAccruePA", "MaxJobsAccruePA", 15, "max_jobs_accrue_per_account"),
     _Word("MaxSubmitJobsPerU|ser MaxSubmitJobsPU MaxSubmitPU", "MaxSubmitPU", 11, "max_submit_jobs"),
     _Word(
         "MaxSubmitJobsPerA|ccount MaxSubmitJobsPA MaxSubmitPA",
@@ -76,21 +80,18 @@ _OF_QOS = [
 ]
 ASSOCIATION_KEYS = " ".join(word.spellings for word in _COMMON)
 QOS_KEYS = " ".join(word.spellings for word in _OF_QOS)
-ACCRUAL = {
-    "grpjobsa|ccrue maxjobsa|ccrueperuser maxjobsaccruepera|ccount maxjobsaccruepu maxjobsaccruepa": (
-        "every eligible job gains age; MaxSubmitJobs bounds their number"
-    ),
-    "minp|riothreshold": "the scheduler chooses which jobs it reserves for",
-}
+REFUSED = {"minp|riothreshold": "the scheduler chooses which jobs it reserves for"}
 
 _ASSOCIATION_LABELS = {
-    "grp_jobs": "GrpJobs", "grp_submit_jobs": "GrpSubmitJobs", "grp_tres": "GrpTRES",
-    "grp_tres_mins": "GrpTRESMins", "grp_tres_run_mins": "GrpTRESRunMins", "grp_wall": "GrpWall",
-    "max_jobs": "MaxJobs", "max_submit_jobs": "MaxSubmitJobs", "max_tres": "MaxTRES",
+    "grp_jobs": "GrpJobs", "grp_jobs_accrue": "GrpJobsAccrue", "grp_submit_jobs": "GrpSubmitJobs",
+    "grp_tres": "GrpTRES", "grp_tres_mins": "GrpTRESMins", "grp_tres_run_mins": "GrpTRESRunMins",
+    "grp_wall": "GrpWall", "max_jobs": "MaxJobs", "max_jobs_accrue": "MaxJobsPrioAcc",
+    "max_submit_jobs": "MaxSubmitJobs", "max_tres": "MaxTRES",
     "max_tres_per_node": "MaxTRESPerNode", "max_tres_mins": "MaxTRESMins", "max_wall": "MaxWall",
 }  # fmt: skip
 _QOS_LABELS = {
     **{field: label for field, label in _ASSOCIATION_LABELS.items() if field.startswith("grp")},
+    "max_jobs_accrue_per_account": "MaxJobsAccruePerAccount", "max_jobs_accrue": "MaxJobsAccruePerUser",
     "max_jobs_per_account": "MaxJobsPerAccount", "max_jobs": "MaxJobsPerUser",
     "max_submit_jobs_per_account": "MaxSubmitJobsPerAccount", "max_submit_jobs": "MaxSubmitJobsPerUser",
     "max_tres_per_account": "MaxTRESPerAccount", "max_tres": "MaxTRESPerJob",
@@ -102,7 +103,7 @@ _QOS_LABELS = {
 def read(terms: Terms) -> LimitChanges:
     changes: LimitChanges = {}
     for word in _OF_QOS:
-        for text in (terms.text(key) for key in word.keys if key in terms):
+        for text in (text for key in word.keys for text in terms.texts(key)):
             try:
                 value, before = _value(word, text), changes.get(word.field)
             except ValueError as error:

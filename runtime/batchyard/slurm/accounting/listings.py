@@ -1,5 +1,6 @@
 """`sacctmgr list`."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from batchyard.slurm.session import Session
 from batchyard.transport.requests import GetStatements
 
 REFUSED = {
-    **limit_words.ACCRUAL,
+    **limit_words.REFUSED,
     "admin|level": "the administrators are root and the dispatcher's own user",
     "coord|inators flags": "only administrators change accounts",
 }
@@ -45,7 +46,12 @@ def selection(entity: str, terms: Terms) -> Selection:
 
 
 def tres_ids(statement: Statement) -> dict[str, int]:
-    return statement.tres or {name: id for id, name in _TRES.items()} | {"gres/gpu": 1001}
+    """Unless they are slurmdbd's, those past 1001 go by what the statement's period had."""
+    if statement.tres:
+        return statement.tres
+    ids = {name: id for id, name in _TRES.items()} | {"gres/gpu": 1001}
+    others = sorted({name for charges in statement.charges for name in charges.tres}.difference(ids))
+    return ids | {name: id for id, name in enumerate(others, start=1002)}
 
 
 class _Listed:
@@ -159,8 +165,6 @@ _COLUMNS: dict[str, Column[_Line]] = {
     "W|CKeys": Column("WCKey", 10, lambda line: line.key.name if line.key else ""),
     "Prio|rity": Column("Priority", 10, _setting(lambda row: "" if row.priority is None else row.priority)),
     **limit_words.columns(lambda line: line.settings.limits, of_qos=False),
-    "GrpJobsA|ccrue": Column("GrpJobsAccrue", 13, _blank),
-    "MaxJobsA|ccrue": Column("MaxJobsAccrue", 13, _blank),
 }
 _CLUSTER_COLUMNS = _COLUMNS | {
     "ControlH|ost": Column("ControlHost", 15, _blank),
@@ -276,7 +280,13 @@ def _known(name: str, entity: _Entity, terms: Terms) -> Mapping[str, Column[_Lin
 
 
 async def show_tres(session: Session, layout: Layout, words: Sequence[str]) -> None:
-    columns = layout.columns(_TRES_COLUMNS, Terms(words, "f|ormat").list("format") or ("Type", "Name", "ID"))
-    found = await session.call(GetStatements(StatementQuery()))
+    terms = Terms(words, "f|ormat t|ypes n|ames", "where")
+    columns = layout.columns(_TRES_COLUMNS, terms.list("format") or ("Type", "Name", "ID"))
+    now = int(time.time())
+    found = await session.call(GetStatements(StatementQuery(edges=(now - 3600, now + 3600))))
     ids = {name: id for statement in found for name, id in tres_ids(statement).items()}
-    await emit(session, layout.lines(columns, sorted(ids.items(), key=lambda tres: tres[1])))
+    rows = sorted(ids.items(), key=lambda tres: tres[1])
+    for key, part in ("types", 0), ("names", 2):
+        if wanted := terms.list(key, lower=True):
+            rows = [row for row in rows if row[0].partition("/")[part] in wanted]
+    await emit(session, layout.lines(columns, rows))

@@ -19,7 +19,7 @@ _SETTINGS = (
     f"d|escription prio|rity usagef|actor fl|ags preempt preemptm|ode gra|cetime {limit_words.QOS_KEYS}"
 )
 _AMENDABLE = ("flags", "preempt")
-_REFUSED = limit_words.ACCRUAL | {
+_REFUSED = limit_words.REFUSED | {
     "usaget|hreshold": "fair share orders jobs, and holds none back",
     "limitf|actor": "give the QOS limits of its own, which override those of associations",
     "preempte|xempttime": "the manifest's preemption.exemptSeconds holds for every QOS",
@@ -132,9 +132,6 @@ _COLUMNS: dict[str, Column[Qos]] = {
     "UsageT|hreshold": Column("UsageThres", 10, _blank),
     "LimitF|actor": Column("LimitFactor", 11, _blank),
     "MinP|rioThreshold": Column("MinPrioThres", 12, _blank),
-    "GrpJobsA|ccrue": Column("GrpJobsAccrue", 13, _blank),
-    "MaxJobsA|ccruePerUser MaxJobsAccruePU": Column("MaxJobsAccruePU", 15, _blank),
-    "MaxJobsAccruePerA|ccount MaxJobsAccruePA": Column("MaxJobsAccruePA", 15, _blank),
 }
 _FIELDS = (
     "Name,Priority,GraceTime,Preempt,PreemptExemptTime,PreemptMode,Flags,UsageThres,UsageFactor,GrpTRES,"

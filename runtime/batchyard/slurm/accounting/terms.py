@@ -1,7 +1,7 @@
 """The `Key=value` words of sacctmgr and sreport. Keys may be abbreviated, in any case."""
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from batchyard.slurm.control.words import keyword
 from batchyard.slurm.session import CommandError, Session
@@ -50,6 +50,10 @@ class Terms:
 
     def text(self, key: str) -> str:
         return self._values.get(key, [""])[-1]
+
+    def texts(self, key: str) -> Sequence[str]:
+        """One for each time that it was given."""
+        return self._values.get(key, ())
 
     def list(self, *keys: str, lower: bool = False) -> tuple[str, ...]:
         values = ",".join(value for key in keys for value in self._values.get(key, ()))

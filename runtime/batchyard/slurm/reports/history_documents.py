@@ -4,6 +4,7 @@ import os
 import signal
 from collections.abc import Sequence
 
+from batchyard.model import licenses
 from batchyard.model.job import Job
 from batchyard.model.resources import Totals
 from batchyard.model.step import Step, Usage, step_name
@@ -143,6 +144,7 @@ def _amounts(totals: Totals, *, billed: bool) -> list[Document]:
         "billing": totals.billed * billed,
         "gres/gpu": totals.gpus,
         **{f"gres/{key}": count for key, count in totals.gres},
+        **licenses.as_tres(totals.licenses),
     }
     return [_tres(name, count) for name, count in counts.items() if count]
 

@@ -1,7 +1,5 @@
 """What squeue, sacct, scontrol and the JSON documents all say about a job."""
 
-from msgspec.structs import replace
-
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Condition, Job, JobRef, JobState, Reason
 from batchyard.model.resources import Resources, Share, Totals, total
@@ -85,7 +83,7 @@ def totals(job: Job) -> Totals:
     """What it has, or else what it asks for."""
     if not job.allocation:
         return job.requested
-    return total(shares(job)) if job.billing is None else replace(total(shares(job)), billing=job.billing)
+    return job.accounted(shares(job))
 
 
 def step_totals(step: Step) -> Totals:

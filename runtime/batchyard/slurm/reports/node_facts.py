@@ -76,9 +76,8 @@ def port(node: Node) -> int:
 
 def capacity(nodes: list[Node]) -> Totals:
     gres = counted((pair for n in nodes for pair in n.gres.items()), (t for n in nodes for t in n.gpu_types))
-    return Totals(
-        len(nodes), sum(n.cpus for n in nodes), sum(n.memory for n in nodes), sum(n.gpus for n in nodes), gres
-    )
+    hardware = sum(n.cpus for n in nodes), sum(n.memory for n in nodes), sum(n.gpus for n in nodes)
+    return Totals(len(nodes), *hardware, gres, sum(n.billing or n.cpus for n in nodes))
 
 
 def allocated(node: Node) -> Totals:

@@ -43,7 +43,11 @@ def billing_weights(partition: Partition) -> str:
 
 
 def billed(spec: ClusterSpec, partition: Partition, totals: Totals) -> Totals:
-    weights = unit_weights(partition.billing_weights)
+    """A partition's, which has all the licences."""
+    weights, totals = (
+        unit_weights(partition.billing_weights),
+        replace(totals, licenses=tuple(spec.licenses.items())),
+    )
     return replace(totals, billing=int(tres.bill(tres.amounts(totals), weights, spec.priority.bill_largest)))
 
 

@@ -71,7 +71,7 @@ def job(job: Job, view: View) -> Document:
         "state_reason": job.reason,
         "state_description": "" if reason == job.reason else reason,
         "account": spec.account,
-        "accrue_time": job.eligible,
+        "accrue_time": job.accruing_since,
         "array_job_id": job.array_id or 0,
         "array_task_id": None if group else job.array_task,
         "array_max_tasks": job.throttle,

@@ -169,7 +169,7 @@ _JOB_FIELDS: dict[str, Field[Job]] = {
     ),
     "%y Nice": Field("NICE", lambda j, v: j.spec.nice),
     "%Z WorkDir": Field("WORK_DIR", lambda j, v: j.spec.workdir),
-    "AccrueTime": Field("ACCRUE_TIME", lambda j, v: v.date(j.eligible)),
+    "AccrueTime": Field("ACCRUE_TIME", lambda j, v: v.date(j.accruing_since)),
     "AllocNodes": Field("ALLOC_NODES", lambda j, v: j.spec.submit_host),
     "AllocSID": Field("ALLOC_SID", lambda j, v: j.spec.submit_session),
     "BatchFlag": Field("BATCH_FLAG", lambda j, v: int(j.batch)),

@@ -103,10 +103,12 @@ def configuration(cluster: Cluster, view: View) -> str:
     check = spec.health_check
     saves_power = any(node_set.min_replicas is not None for node_set in spec.node_sets)
     default = next((p for p in spec.partitions if p.name == spec.default_partition), None)
-    gres = sorted({name for each in spec.node_sets for name in tres.of_node_set(each) if "/" in name})
+    gres = {key.partition(":")[0] for each in spec.node_sets for key in (*each.gres, *["gpu"] * each.gpus)}
     settings = {
         "AccountingStorageEnforce": policy_facts.enforced(spec),
-        "AccountingStorageTRES": ",".join(["cpu,mem,energy,node,billing,fs/disk,vmem,pages", *gres]),
+        "AccountingStorageTRES": ",".join(
+            ["cpu,mem,energy,node,billing,fs/disk,vmem,pages", *tres.declared(spec)]
+        ),
         "AccountingStorageType": "accounting_storage/slurmdbd",
         "AccountingStoreFlags": "job_comment",
         "BOOT_TIME": view.clock(cluster.started),
@@ -114,7 +116,7 @@ def configuration(cluster: Cluster, view: View) -> str:
         "DefMemPerCPU": spec.memory_per_cpu(default) if default else "",
         "Epilog": containers.epilog,
         "FirstJobId": 1,
-        "GresTypes": ",".join(name.removeprefix("gres/") for name in gres if ":" not in name),
+        "GresTypes": ",".join(sorted(gres)),
         "HealthCheckInterval": f"{check.interval_seconds if check.program else 0:.0f} sec",
         "HealthCheckNodeState": "ALLOC,MIXED"
         if check.node_state == "allocated"

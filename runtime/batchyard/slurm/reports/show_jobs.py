@@ -78,7 +78,7 @@ def job_lines(job: Job, view: View, *, details: bool) -> list[str]:
         f"RunTime={values.duration(facts.elapsed(job, view))} TimeLimit={values.limit(spec.time_limit)} "
         f"TimeMin={values.limit(spec.time_min) if spec.time_min else 'N/A'}",
         f"SubmitTime={clock(job.submitted)} EligibleTime={eligible}",
-        f"AccrueTime={eligible}",
+        f"AccrueTime={eligible if job.accrued_from is None else clock(job.accruing_since)}",
     )
     if job.resized:
         lines.append(f"ResizeTime={clock(job.resized)}")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from batchyard.model import hostlist, indexes
+from batchyard.model import hostlist, indexes, licenses
 from batchyard.model.indexes import Indexes
 from batchyard.model.resources import Totals
 from batchyard.model.units import duration as duration
@@ -85,6 +85,10 @@ def tres(totals: Totals, order: str, unit: int | None = None) -> str:
         # Accounting's order is that of the whole text, which puts a type before its resource.
         place, key = names.index("gres/gpu"), "{}" if names[-1] == "gres/gpu" else "{}="
         names[place : place + 1] = sorted((name for name in amounts if "/" in name), key=key.format)
+    if totals.licenses:
+        licensed = licenses.as_tres(totals.licenses)
+        place = names.index("mem") if names[-1] == "node" else len(names)
+        names[place:place], amounts = sorted(licensed), amounts | licensed
     return ",".join([f"{name}={amounts[name]}" for name in names if amounts[name]])
 
 

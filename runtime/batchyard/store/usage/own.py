@@ -8,10 +8,10 @@ from itertools import groupby
 import sqlalchemy as sa
 from msgspec.msgpack import Decoder
 
-from batchyard.model import hostlist, reservation
+from batchyard.model import hostlist, reservation, tres
 from batchyard.model.job import Job
 from batchyard.model.resources import Totals
-from batchyard.model.usage import ROOT, Charges, Event, Reservation, Run
+from batchyard.model.usage import ROOT, Charges, Event, Reservation, Run, amounts
 from batchyard.store.schema import control, jobs, node_events, reservations, suspensions
 from batchyard.store.usage.calendar import Calendar
 from batchyard.store.usage.schema import HOUR
@@ -33,9 +33,14 @@ def during(since: int, until: int) -> sa.ColumnElement[bool]:
 
 @lru_cache(maxsize=1024)
 def _tres(held: Totals) -> str:
-    counts = {"billing": held.billed, "cpu": held.cpus, "gres/gpu": held.gpus, "mem": held.memory}
-    counts |= {f"gres/{key}": count for key, count in held.gres}
-    return ",".join(f"{name}={count}" for name, count in (counts | {"node": held.nodes}).items() if count)
+    return tres.text(tres.amounts(held) | {"billing": held.billed})
+
+
+@lru_cache(maxsize=1024)
+def _capacity(is_node: bool, cpus: int, memory: int, gpus: int, others: str) -> str:
+    return tres.text(
+        tres.amounts(Totals(int(is_node), cpus, memory, gpus)) | {"billing": cpus} | amounts(others)
+    )
 
 
 def _run(job: Job, pauses: tuple[tuple[int, int], ...]) -> Run:
@@ -45,7 +50,7 @@ def _run(job: Job, pauses: tuple[tuple[int, int], ...]) -> Run:
     eligible = job.resized or job.eligible or job.started
     return Run(
         job.id, job.family, str(job.ref), spec.name, owner.user, owner.uid, owner.gid, spec.account or ROOT,
-        spec.wckey, spec.partition, spec.qos or "normal", job.state.value,
+        spec.wckey, job.shown_partition, spec.qos or "normal", job.state.value,
         f"0:{signal}" if signal else f"{job.status >> 8}:0",
         job.resized or job.submitted, eligible, job.resized or job.started, job.ended, spec.time_limit or 0,
         hostlist.compress(job.nodes), _tres(job.held), _tres(job.requested),
@@ -73,11 +78,11 @@ def bookings(store: sa.Connection, since: int) -> Iterator[tuple[Key, Reservatio
     records = store.scalars(sa.select(reservations.c.record).where(reservations.c.ended > since))
     for row in map(Decoder(reservation.Reservation).decode, records):
         began, flags = row.changed or row.start, sum(reservation.FLAG_BITS[flag] for flag in row.flags)
-        nodes, tres = hostlist.compress(row.nodes), f"cpu={row.held.cpus}"
+        nodes, held = hostlist.compress(row.nodes), f"cpu={row.held.cpus}"
         if began < row.end:
             yield (
                 (row.id, row.segment),
-                Reservation(row.id, row.name, began, row.end, nodes, tres, flags, row.payers),
+                Reservation(row.id, row.name, began, row.end, nodes, held, flags, row.payers),
             )
 
 
@@ -85,15 +90,17 @@ def events(store: sa.Connection, since: int) -> Iterator[tuple[Key, Event]]:
     """Those in force at that time, and later ones."""
     column = node_events.c
     in_force = sa.select(sa.func.max(column.id)).where(column.time < since).group_by(column.node)
-    query = sa.select(node_events).where((column.time >= since) | column.id.in_(in_force))
+    # A dispatcher of this release may not have opened it yet.
+    present = [column[each["name"]] for each in sa.inspect(store).get_columns(node_events.name)]
+    query = sa.select(*present).where((column.time >= since) | column.id.in_(in_force))
     for node, group in groupby(store.execute(query.order_by(column.node, column.id)), lambda row: row.node):
         rows = list(group)
         for row, ended in zip(rows, [*(later.time for later in rows[1:]), 0], strict=True):
-            tres = _tres(Totals(1, row.cpus, row.memory, row.gpus))
+            held = _capacity(bool(node), row.cpus, row.memory, row.gpus, getattr(row, "other_tres", ""))
             if row.state != "removed":
-                yield (row.id, 0), Event("capacity", node, row.time, ended, tres)
+                yield (row.id, 0), Event("capacity", node, row.time, ended, held)
             if row.state in ("down", "drain"):
-                yield (row.id, 1), Event(row.state, node, row.time, ended, tres, row.reason)
+                yield (row.id, 1), Event(row.state, node, row.time, ended, held, row.reason)
 
 
 def charges(store: sa.Connection, zone: str, edges: list[int], now: int) -> list[Charges]:

@@ -72,6 +72,7 @@ class Bucket:
         self.qualities = qualities
         self.scopes = sorted(rules.scopes(qualities, terms.line))
         self.rules = rules.binding(qualities, terms.line) if terms.enforcement.limits else []
+        self.accrual = rules.of_accrual(terms.qos, terms.line) if terms.enforcement.limits else {}
         if terms.license_rules:
             self.scopes.append(rules.EVERYBODY)
             self.rules += terms.license_rules
@@ -202,9 +203,9 @@ class Ledger:
 
     def holding(self, spec: JobSpec, partition: str, totals: Totals, nodes: list[str]) -> Holding:
         held = tres.amounts(totals)
-        billing = tres.bill(held, self._weights.get(partition, {}), self._spec.priority.bill_largest)
         if spec.licenses:
-            held |= {licenses.TRES + name: count for name, count in licenses.parse(spec.licenses).items()}
+            held |= licenses.as_tres(licenses.parse(spec.licenses).items())
+        billing = tres.bill(held, self._weights.get(partition, {}), self._spec.priority.bill_largest)
         return Holding({**held, "billing": billing, WALL: 1}, nodes, spec.time_limit or YEAR_MINUTES)
 
     def room(self, rule: Rule) -> float:
@@ -299,7 +300,9 @@ class Ledger:
         """Counts a pending job as if it ran, until it starts or ends."""
         self.withdraw_promise(job)
         bucket = self._promises[job.id] = self.bucket(job.owner.user, job.spec, partition)
-        held = self.holding(job.spec, partition, total(shares), [share.node for share in shares])
+        held = self.holding(
+            job.spec.in_partition(partition), partition, total(shares), [share.node for share in shares]
+        )
         held.end = self._clock() + 60 * held.minutes
         bucket.holdings[-job.id] = held
         self._count(bucket, held, 1)
@@ -379,7 +382,7 @@ class Ledger:
         self.buckets = {key: bucket for key, bucket in self.buckets.items() if key[:3] in in_use}
 
     def line_key(self, job: Job, partition: str) -> Hashable:
-        spec = job.spec
+        spec = job.spec.in_partition(partition)
         alike = (
             spec.resources,
             spec.time_limit,
@@ -389,4 +392,4 @@ class Ledger:
             spec.time_min,
             job.throttle and job.family,
         )
-        return job.owner.user, spec.account, spec.qos, spec.partition, partition, alike
+        return job.owner.user, spec.account, spec.qos, job.spec.partition, partition, alike

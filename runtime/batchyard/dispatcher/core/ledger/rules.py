@@ -13,6 +13,7 @@ from batchyard.dispatcher.core.ledger.tally import Holding, Tally
 from batchyard.model import licenses, limit_reasons
 from batchyard.model.accounts import Association, Payer
 from batchyard.model.job import Reason
+from batchyard.model.lineage import effective
 from batchyard.model.qos import WALL, Limits, Qos
 
 
@@ -141,10 +142,29 @@ def binding(qualities: Sequence[Qos], line: Sequence[Association]) -> list[Rule]
     return rules
 
 
+def of_accrual(qos: Qos, line: Sequence[Association]) -> dict[Scope, int]:
+    """How many pending jobs may gain age. A partition's QOS has no say in that."""
+    own, row = qos.limits, line[0]
+    limits = [
+        (Scope(qos.name), own.grp_jobs_accrue),
+        (Scope(qos.name, row.account), own.max_jobs_accrue_per_account),
+        (Scope(qos.name, user=row.user), own.max_jobs_accrue),
+    ]
+    if own.grp_jobs_accrue is None:
+        limits += [(Scope.of(each), each.limits.grp_jobs_accrue) for each in line]
+    if own.max_jobs_accrue is None:
+        limits.append((Scope.of(row), effective(line).limits.max_jobs_accrue))
+    found: dict[Scope, int] = {}
+    for scope, most in limits:
+        if most is not None:
+            found[scope] = min(most, found.get(scope, most))
+    return found
+
+
 def of_licenses(totals: dict[str, int]) -> list[Rule]:
     return [
-        Rule(Kind.HELD, licenses.TRES + name, total, Reason.LICENSES, EVERYBODY)
-        for name, total in totals.items()
+        Rule(Kind.HELD, name, total, Reason.LICENSES, EVERYBODY)
+        for name, total in licenses.as_tres(totals.items()).items()
     ]
 
 
