@@ -93,10 +93,10 @@ def check_fit(state: State, partition: Partition, asked: Resources, *, held: boo
     if asked.constraint or asked.prefer:
         hardware.check_features(state, asked)
     check_counts(asked)
-    if lacks_images(state, partition.name, asked):
-        raise RequestError(ErrorCode.CONFIGURATION_UNAVAILABLE, images.shortage(state, partition.name))
     if asked.wants_gpus or asked.gres or asked.gpu_type or asked.cpus_per_gpu or asked.memory_per_gpu:
         hardware.check_gres(state, asked)
+    if lacks_images(state, partition.name, asked):
+        raise RequestError(ErrorCode.CONFIGURATION_UNAVAILABLE, images.shortage(state, partition.name))
     if not held and not _fits(state, partition.name, asked):
         _explain(state, partition.name, asked)
 
