@@ -92,3 +92,7 @@ script 'for i in 1 2 3 4; do srun -Q --exact -n1 sh show & done; wait; sort seen
     'srun -n1 --gres=gpu:2 printenv CUDA_VISIBLE_DEVICES'
 sbatch -Q -W -o out -w n5 -n4 --gpus-per-task=1 job.sh; cat out
 salloc -Q -N2 --gpus-per-task=4 printenv SLURM_NTASKS
+for options in --gpus-per-node=4 --gpus-per-task=0; do
+    salloc -Q -N2 --ntasks-per-node=4 --gpus-per-task=1 \
+        srun -n2 --ntasks-per-node=1 $options sh -c 'echo "[$CUDA_VISIBLE_DEVICES]"'
+done

@@ -137,7 +137,8 @@ class Plan:
     def _implied_gpu_binding(self) -> GpuBinding:
         own, of_job = self._step.spec.resources, self._job.spec.resources
         alone = self._step.task_count == 1
-        asked = own if own.gpus_per_task or own.tasks_per_gpu or (alone and own.wants_gpus) else of_job
+        decides = own.gpus_per_task or own.tasks_per_gpu or own.gpus_per_node or (alone and own.gpus)
+        asked = own if decides else of_job
         return GpuBinding(asked.gpus_per_task, None if alone else asked.tasks_per_gpu)
 
     @property

@@ -72,7 +72,7 @@ def with_gres(settings: Settings, resources: Resources, *, in_job: bool) -> Reso
         raise _invalid("GPUs of several types are asked for with --gres or --gpus-per-node alone")
     resources = replace(resources, gpu_type=max(types), gpus_per_task=sum(for_tasks.values()) or None)
     total, tasks_per_gpu = sum(totals.values()), settings.get("ntasks-per-gpu")
-    if totals and not total:
+    if (totals and not total) or (for_tasks and not (total or resources.wants_gpus)):
         resources = replace(resources, gpus_per_node=0, gpu_type="")
     elif total:
         resources = _with_total(resources, total)
