@@ -81,6 +81,16 @@ def test_a_check_may_hang_be_missing_or_run_scontrol(make_cluster):
     site.await_n1("idle none")
 
 
+def test_what_a_check_prints_does_not_fill_the_nodes_memory(make_cluster):
+    site = Site(make_cluster)
+    site.cluster.up(healthCheck=site.check)
+    freed = 'until [ "$(stat -L -c %b /proc/$$/fd/1)" -lt 100 ]; do sleep 0.1; done'
+    site.order(f"echo full; yes '' | head -c 5000000; {freed}; exit 1")
+    site.await_n1("drain full")
+    site.order("sleep 0.7; exit 3")
+    site.await_n1(f"drain {site.check['program']} exited with 3")
+
+
 def test_a_mistake_in_the_settings_for_images_stops_only_jobs_that_have_one(make_cluster):
     cluster = make_cluster(nodes=1, images={"plugin": "aptainer"})
     ask = "sbatch --test-only --container-image=/a.sif --wrap true"

@@ -52,6 +52,8 @@ class Checkup:
 
     def tick(self, test: Callable[[], str], interval: float, timeout: float) -> None:
         now = time.monotonic()
+        with suppress(ValueError):  # closed, since no program is running
+            self._output.truncate(_MAX_READ_BYTES)  # it is in memory, which a runaway program would fill
         if not self._running and (self._due or now - self._ended >= interval):
             self._due = False
             self._running, self._overdue, self._began = True, False, now
@@ -83,9 +85,9 @@ class Checkup:
         return (said or f"{argv[0]} {outcome}") if code else ""
 
     def _printed(self) -> str:
-        with suppress(ValueError):  # closed, since no program is running
+        with suppress(ValueError):
             self._output.seek(0)
-            return self._output.read(_MAX_READ_BYTES).decode(errors="replace").strip()
+            return self._output.read(_MAX_READ_BYTES).rstrip(b"\0").decode(errors="replace").strip()
         return ""
 
     def _run(self, test: Callable[[], str]) -> None:
