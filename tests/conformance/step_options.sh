@@ -51,8 +51,7 @@ salloc -Q -N3 --exclusive bash -c 'where -n12 -m pack; where -N3 -n12 -m pack; w
 salloc -Q -N2 --exclusive -m block,pack bash -c 'where -n10'
 
 #: wishes-about-hardware
-for option in --cpu-freq=Performance --cpu-freq=2000000-2400000:OnDemand --accel-bind=g \
-    --core-spec=1 --network=sharp --exclusive=user; do
+for option in --accel-bind=g --core-spec=1 --exclusive=user; do
     srun "$option" echo "$option" 2>/dev/null
 done
 

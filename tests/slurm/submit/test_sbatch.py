@@ -35,6 +35,7 @@ def refusal(cluster, *arguments, **options):
         ("-d afterok:1,afterok:2?afterok:3", "not both"),
         ("--array=1-3%x", "invalid array throttle"),
         ("--cpus-per-gpu=2", "needs --gpus"),
+        ("--gpu-freq=high", "clock frequencies are not managed"),
         ("\n#PBS -l select=2", "#PBS -l select is not supported"),
     ],
 )
@@ -43,9 +44,9 @@ def test_a_mistaken_or_unsupported_directive_is_refused_with_its_cause(cluster, 
 
 
 def test_a_wish_that_cannot_be_met_gets_a_warning(cluster):
-    wishes = "--gpu-freq=high --exclusive=user --threads-per-core=2 --core-spec=0"
+    wishes = "--thread-spec=1 --exclusive=user --threads-per-core=2 --core-spec=0"
     assert cluster.sh(f"sbatch --test-only {wishes} --wrap true 2>&1").splitlines()[:-1] == [
-        "sbatch: Warning: --gpu-freq has no effect, since clock frequencies are not managed",
+        "sbatch: Warning: --thread-spec has no effect, since no cores are set aside for the system",
         "sbatch: Warning: --exclusive=user takes whole nodes, as --exclusive does",
     ]
 

@@ -23,12 +23,6 @@ _ALTERNATIVES = (
 )
 _RIVALS = {name: set(group) - {name} for group in _ALTERNATIVES for name in group}
 _FROM_OTHERS = ("user", "mcs")
-_UNHEEDED = {
-    **dict.fromkeys(("cpu-freq", "gpu-freq"), "clock frequencies are not managed"),
-    **dict.fromkeys(("core-spec", "thread-spec"), "no cores are set aside for the system"),
-    "network": "switch plugins take no options from jobs",
-}
-"""A job gives the same results without these, but whoever times it should know."""
 
 
 def _one_of(*choices: str, why: str = "") -> Callable[[str], str]:
@@ -135,9 +129,8 @@ class Settings(dict[str, Any]):
             self.add([("nodefile", host_file), ("distribution", "arbitrary")])
         if self.get("clusters"):
             await check_clusters(self.session, self["clusters"])
-        for name in sorted(self.keys() & _UNHEEDED.keys()):
-            if self[name]:
-                await self.remark(f"Warning: --{name} has no effect, since {_UNHEEDED[name]}")
+        for name in filter(self.get, ("core-spec", "thread-spec")):  # Slurm too ignores these by default
+            await self.remark(f"Warning: --{name} has no effect, since no cores are set aside for the system")
         if (mode := self.spellings.get("exclusive", "").lower()) in _FROM_OTHERS and "jobid" not in self:
             await self.remark(f"Warning: --exclusive={mode} takes whole nodes, as --exclusive does")
         if self.verbosity and "quiet" in self:

@@ -29,6 +29,7 @@ def _option(
 _works, _hint, _refused = partial(_option, "works"), partial(_option, "hint"), partial(_option, "refused")
 
 _NO_BUFFERS = "there are no burst buffers"
+_NO_FREQUENCY = "clock frequencies are not managed"
 _NO_BROADCAST = "copy the program with sbcast first"
 _OWN_IDENTITY = "a job runs as whoever submits it; use sudo or sg"
 
@@ -63,7 +64,7 @@ _COMMON = [
     _works("--contiguous", "Nodes that follow one another in the manifest."),
     _hint("-S --core-spec=N", "Cores to leave to the system. It gets a warning.", "*_CORE_SPEC"),
     _works("--cores-per-socket=N", "Only nodes with at least this many CPUs to a socket."),
-    _hint("--cpu-freq=RANGE", "The CPUs' clock rate. It gets a warning.", "SLURM_CPU_FREQ_REQ"),
+    _refused("--cpu-freq=RANGE", _NO_FREQUENCY, "SLURM_CPU_FREQ_REQ"),
     _works("--cpus-per-gpu=N", "CPUs for each GPU.", "*_CPUS_PER_GPU"),
     _works("-c --cpus-per-task=N", "CPUs for each task.", "SRUN_CPUS_PER_TASK"),
     _works("--deadline=TIME", "Drop the job if it cannot end by then."),
@@ -87,7 +88,7 @@ _COMMON = [
         "`none`, `closest` (all), `single:N`, `per_task:N`, `map_gpu:LIST` or `mask_gpu:LIST`.",
         "*_GPU_BIND",
     ),
-    _hint("--gpu-freq=SPEC", "The GPUs' clock rates. It gets a warning.", "*_GPU_FREQ"),
+    _refused("--gpu-freq=SPEC", _NO_FREQUENCY, "*_GPU_FREQ"),
     _works("-G --gpus=TYPE:N", "GPUs in all, at least one on each node. The type is optional.", "*_GPUS"),
     _works("--gpus-per-node=TYPE:N", "GPUs on each node.", "*_GPUS_PER_NODE"),
     _works("--gpus-per-socket=TYPE:N", "GPUs for each of `--sockets-per-node`."),
@@ -106,7 +107,7 @@ _COMMON = [
     _works("--mem-per-cpu=SIZE", "Memory for each CPU.", "*_MEM_PER_CPU"),
     _works("--mem-per-gpu=SIZE", "Memory for each GPU.", "*_MEM_PER_GPU"),
     _works("--mincpus=N", "The fewest CPUs on each node."),
-    _hint("--network=TYPE", "Options for the interconnect. It gets a warning.", "*_NETWORK"),
+    _refused("--network=TYPE", "switch plugins take no options from jobs", "*_NETWORK"),
     _works("--nice[=N]", "Lower the job's priority, by 100 if no number is given."),
     _works("-k --no-kill[=off]", "Go on when a node is lost.", "*_NO_KILL"),
     _works("-F --nodefile=FILE", "As `--nodelist`, from a file."),
