@@ -264,3 +264,15 @@ def test_an_accounts_list_cannot_lose_the_default_qos_of_a_user_beneath_it(world
     add_account(world, "lab", ANA)
     set_user(world, ANA, default_qos="debug")
     assert "U = ana" in refusal(lambda: set_account(world, "root", qos=("-debug",))).detail
+
+
+def test_a_qos_that_is_made_again_has_a_fresh_quota(world):
+    def grant():
+        add_qos(world, "grant", flags=("NoDecay",), grp_tres_mins={"cpu": 10})
+        return world.submit(qos="grant", time_limit=10)
+
+    first = grant()
+    world.now += 300
+    world.finish(first)
+    edit(world, accounts.DeleteQos(("grant",)))
+    assert world.shown(grant()) == "RUNNING"

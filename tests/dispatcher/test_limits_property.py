@@ -4,11 +4,12 @@ import random
 
 import pytest
 
+from batchyard.model.accounts import AddUsers, Settings
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import ArraySpec, JobChange, JobState
 from batchyard.model.limit_reasons import LIMIT_REASONS
 from batchyard.transport import requests
-from tests.dispatcher.policy_world import ANA, BEN, CAL, add_account, add_qos, set_user
+from tests.dispatcher.policy_world import ANA, BEN, CAL, add_account, add_qos, edit, set_user
 from tests.dispatcher.world import ROOT, named
 
 TEAMS = {"ana": "red", "ben": "red", "cal": "blue"}
@@ -44,10 +45,12 @@ def set_limits(world, dice):
     add_account(world, "red", ANA, BEN, parent="lab", grp_jobs=red)
     add_account(world, "blue", CAL, parent="lab")
     set_user(world, ANA, max_jobs=ana)
+    edit(world, AddUsers(("ben",), ("red",), settings=Settings(limits={"max_jobs": 1}), partitions=("side",)))
     found = [(lambda job: True, *limit) for limit in lab.items()]
     found += [
         (lambda job: TEAMS[job.owner.user] == "red", "jobs", red),
         (lambda job: job.owner == ANA, "jobs", ana),
+        (lambda job: (job.owner, job.spec.partition) == (BEN, "side"), "jobs", 1),
     ]
     for user, team in TEAMS.items():
         found += [
@@ -87,7 +90,7 @@ def check(world, limits):
 
 
 def like(job):
-    return job.owner, job.spec.qos, job.spec.resources, job.spec.time_limit
+    return job.owner, job.spec.qos, job.spec.resources, job.spec.time_limit, job.spec.partition
 
 
 def submit(world, dice):
@@ -99,9 +102,11 @@ def submit(world, dice):
     }
     if dice.random() < 0.2:
         fields["array"] = ArraySpec(((1, dice.randint(2, 4), 1),), dice.choice([0, 2]))
+    owner = dice.choice([ANA, BEN, CAL])
     try:
         world.submit(
-            dice.choice([ANA, BEN, CAL]),
+            owner,
+            partition=dice.choice(["main", "side", "side" if owner == BEN else "side,main"]),
             qos=dice.choice(["", "fast"]),
             time_limit=dice.choice([600, 900]),
             **fields,
@@ -141,7 +146,11 @@ def disturb(world, dice):
 def test_no_limit_is_exceeded_and_every_job_starts(make_world, seed):
     dice = random.Random(seed)
     weights = {"age": 100, "fairShare": 1000, "qos": 300} if seed % 2 else {}
-    world = make_world(gpus=2, priority={"weights": weights, "maxAge": 10})
+    partitions = [
+        {"name": name, "nodeSets": ["n"], "defaultMemoryPerCpu": memory}
+        for name, memory in [("main", "100Mi"), ("side", "200Mi")]
+    ]
+    world = make_world(gpus=2, partitions=partitions, priority={"weights": weights, "maxAge": 10})
     limits = set_limits(world, dice)
     for _ in range(150):
         disturb(world, dice)

@@ -3,13 +3,13 @@ import math
 import pytest
 
 from batchyard.dispatcher.core import events
-from batchyard.model import fair_tree
+from batchyard.model import accounts, fair_tree
 from batchyard.model.accounts import PARENT_SHARES, Association, Roster
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import JobChange
 from batchyard.model.qos import Consumption, Limits, Qos
 from batchyard.transport import requests
-from tests.dispatcher.policy_world import ANA, BEN, CAL, add_account, add_qos, set_user, used
+from tests.dispatcher.policy_world import ANA, BEN, CAL, add_account, add_qos, edit, set_user, used
 from tests.dispatcher.world import ROOT, named
 
 DAY = 86400
@@ -122,6 +122,20 @@ def test_usage_is_cleared_at_each_period(make_world):
     world.submit(ANA)
     world.now += DAY
     assert used(world, ANA) == pytest.approx(world.now % DAY)
+
+
+def test_usage_follows_a_new_name_and_goes_with_its_account(make_world):
+    world = make_world(priority={"decayHalfLife": 0})
+    add_account(world, "lab", ANA)
+    job = world.submit(ANA)
+    world.now += 100
+    world.finish(job)
+    edit(world, accounts.ModifyUsers(accounts.Selection(users=("ana",)), new_name="ben"))
+    assert (used(world, ANA), used(world, BEN)) == (0, 100)
+    edit(world, accounts.DeleteAccounts(accounts.Selection(("lab",))))
+    add_account(world, "lab", BEN)
+    world.restart()
+    assert used(world, BEN) == 0
 
 
 def test_fair_tree_ranks_accounts_before_their_users():

@@ -4,7 +4,7 @@ A user exists while it has an association. Rows are only ever marked as deleted,
 place in the tree.
 """
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Annotated
 
 import msgspec
@@ -136,10 +136,11 @@ class Selection(Record, frozen=True):
     partitions: Names = ()
     """An empty name stands for the associations that have none."""
 
-    def covers(self, row: Association) -> bool:
-        """Whether that one of a selected user's is meant."""
-        return row.account in (self.accounts or [row.account]) and row.partition in (
-            self.partitions or [row.partition]
+    def covering(self) -> Callable[[Association], bool]:
+        """Tells which of a selected user's associations are meant."""
+        accounts, partitions = set(self.accounts), set(self.partitions)
+        return lambda row: (
+            (not accounts or row.account in accounts) and (not partitions or row.partition in partitions)
         )
 
 
@@ -305,7 +306,8 @@ class Directory:
             name for name in set(wanted.users or self.associations) if name and self.associations_of(name)
         ]
         if wanted.accounts or wanted.partitions:
-            names = [name for name in names if any(map(wanted.covers, self.associations_of(name)))]
+            meant = wanted.covering()
+            names = [name for name in names if any(map(meant, self.associations_of(name)))]
         if among := set(wanted.wckeys):
             names = [name for name in names if any(key.name in among for key in self.wckeys_of(name))]
         if among := set(wanted.default_accounts):

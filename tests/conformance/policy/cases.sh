@@ -8,6 +8,8 @@ m add qos High priority=10 usagefactor=2 maxwall=1:00:00 maxjobspu=2 maxtrespu=c
     maxsubmitjobspu=6 mintres=cpu=1 grpjobs=3 grpsubmit=9 grpwall=100 grptresmins=cpu=1000,mem=2048 grptresrunmins=cpu=100 \
     maxtres=cpu=3,mem=1500,billing=9,node=2 maxtrespernode=cpu=2 maxtresmins=cpu=300 description=Fast
 m add qos low,mid
+m add qos aged maxjobsaccruepu=2 maxjobsaccruepa=3 grpjobsaccrue=5 grpjobs=1 maxjobspa=1
+sacctmgr show qos aged format=maxjobsaccruepu,maxjobsaccruepa,grpjobsaccrue; m delete qos aged
 m add qos low
 sacctmgr show qos high; sacctmgr -nP show qos normal,low | sort
 m modify qos low set priority=3 preempt+=mid flags+=nodecay maxtres=cpu=2,mem=1G
@@ -23,7 +25,7 @@ for qos in mid low high high; do m delete qos $qos; done
 m() { sacctmgr -i "$@"; echo "$?"; }
 sacctmgr -i add qos gold,lead >/dev/null
 m add account geo fairshare=30 grptres=cpu=10,mem=3000 maxjobs=3 qos=normal,gold defaultqos=normal maxwall=90 priority=3 \
-    grpjobs=4 grpsubmit=5 grpwall=1-0 grptresmins=cpu=10000 grptresrunmins=cpu=1000 maxsubmit=8 maxtres=node=2 \
+    grpjobs=4 maxjobsaccrue=1 grpsubmit=5 grpwall=1-0 grptresmins=cpu=10000 grptresrunmins=cpu=1000 maxsubmit=8 maxtres=node=2 \
     maxtrespernode=cpu=8 maxtresmins=cpu=1000
 m add account rock parent=geo fairshare=parent
 m add user daemon account=geo maxtres=cpu=6 qos+=lead defaultqos=lead

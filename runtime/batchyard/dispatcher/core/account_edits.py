@@ -146,6 +146,7 @@ def _modify_accounts(directory: Directory, edit: accounts.ModifyAccounts) -> Ame
 
 def _modify_users(directory: Directory, edit: accounts.ModifyUsers) -> Amendment:
     users, rows, reached = directory.users(edit.selection), Roster(), []
+    meant = edit.selection.covering()
     if edit.new_name and users:
         check_names([edit.new_name])
         if len(users) > 1 or directory.associations_of(edit.new_name):
@@ -159,7 +160,6 @@ def _modify_users(directory: Directory, edit: accounts.ModifyUsers) -> Amendment
             if wanted and wanted not in labels:
                 problem = f"Can't modify because these users aren't associated with new default {kind}"
                 raise refusal(f"{problem} '{wanted}'...", f" U = {user}")
-        meant = edit.selection.covers
         held = [settings.applied(row, edit.settings) if meant(row) else row for row in held]
         reached += [row.payer for row in held if meant(row)]
         if edit.new_name:
@@ -210,9 +210,5 @@ def _delete_accounts(directory: Directory, selection: Selection) -> Amendment:
 
 def _delete_users(directory: Directory, selection: Selection) -> Amendment:
     only_keys = bool(selection.wckeys) and not (selection.accounts or selection.partitions)
-    return _removal(
-        directory,
-        directory.users(selection),
-        lambda row: not only_keys and selection.covers(row),
-        set(selection.wckeys),
-    )
+    goes = (lambda row: False) if only_keys else selection.covering()
+    return _removal(directory, directory.users(selection), goes, set(selection.wckeys))

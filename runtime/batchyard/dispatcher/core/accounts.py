@@ -1,6 +1,7 @@
 """Checks and makes sacctmgr's changes, and gives a job its default account and key."""
 
 import math
+from collections.abc import Iterable
 from itertools import count
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from batchyard.model.accounts import (
     Amendment,
     Association,
     Directory,
+    Payer,
     Roster,
     Tree,
     WCKey,
@@ -78,7 +80,7 @@ def change(state: State, call: Asked, request: ChangeAccounts) -> Amendment:
     if isinstance(given, accounts.Settings) and (given.default_qos or given.qos is not None):
         settings.check_defaults(directory, rows, cluster)
     if not request.test_only:
-        _commit(state, rows, _cleared(state, amendment) if given and given.clear_usage else [])
+        _commit(state, rows, _usage_after(state, edit, amendment))
     return replace(amendment, rows=rows)
 
 
@@ -92,14 +94,33 @@ def _commit(state: State, rows: Roster, usage: list[Consumption]) -> None:
     priority.settings_changed(state)
 
 
-def _cleared(state: State, amendment: Amendment) -> list[Consumption]:
+def _usage_after(state: State, edit: accounts.Edit, amendment: Amendment) -> list[Consumption]:
+    """As far as the edit changes it."""
+    # What is deleted and then made again starts afresh.
+    if isinstance(edit, accounts.DeleteQos):
+        return [Consumption(qos=qos.name) for qos in amendment.rows.qos if qos.deleted]
+    if isinstance(edit, accounts.DeleteAccounts):
+        return _cleared(state, (row.payer for row in amendment.rows.associations if not row.user))
+    if (given := getattr(edit, "settings", None)) and given.clear_usage:
+        qos = [Consumption(qos=qos.name) for qos in amendment.rows.qos]
+        return _cleared(state, amendment.reached) + qos
+    if isinstance(edit, accounts.ModifyUsers) and edit.new_name:
+        own = {scope: meter for scope, meter in state.ledger.meters.items() if scope.user in amendment.users}
+        return [Consumption(*scope.payer) for scope in own] + [
+            Consumption(scope.account, edit.new_name, scope.partition, seconds=meter.read(state.now))
+            for scope, meter in own.items()
+        ]
+    return []
+
+
+def _cleared(state: State, payers: Iterable[Payer]) -> list[Consumption]:
     """An account's usage is that of all who are beneath it."""
-    reached = set(amendment.reached)
-    tree = Tree(state.directory.associations_of(""))
-    whole = tree.within(account for account, user, _ in reached if not user)
-    payers = (scope.payer for scope in state.ledger.meters if scope.user)
-    usage = [Consumption(*payer) for payer in payers if payer in reached or payer[0] in whole]
-    return usage + [Consumption(qos=qos.name) for qos in amendment.rows.qos]
+    named = set(payers)
+    whole = Tree(state.directory.associations_of("")).within(
+        account for account, user, _ in named if not user
+    )
+    users = (scope for scope in state.ledger.meters if scope.user)
+    return [Consumption(*scope.payer) for scope in users if scope.payer in named or scope.account in whole]
 
 
 def load(state: State, call: Asked, request: LoadAccounts) -> Done:

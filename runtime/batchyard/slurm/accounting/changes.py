@@ -42,7 +42,11 @@ def read(verb: str, entity: str, words: Sequence[str], cluster: str) -> Edit:
         _terms(parts["where"], "n|ames c|lusters", cluster, "Unknown condition", ("names", "clusters"))
         wanted = Selection((ROOT,))
     else:
-        wanted = selection(entity, _terms(parts["where"], CONDITIONS[entity], cluster, "Unknown condition"))
+        conditions = _terms(parts["where"], CONDITIONS[entity], cluster, "Unknown condition")
+        # As when a script's variable is not set. Passing it over would widen the change.
+        if empty := conditions.empty() - {"partitions", "clusters"}:
+            raise CommandError(f" The condition on {min(empty)} has no value, not executing.")
+        wanted = selection(entity, conditions)
     keys = _SETTINGS[entity] * (verb == "modify")
     terms = Terms(parts["set"], keys, refused=REFUSED, unknown="Unknown option", amendable=_AMENDABLE)
     if wanted == Selection():

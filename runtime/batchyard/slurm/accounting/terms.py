@@ -51,6 +51,9 @@ class Terms:
     def text(self, key: str) -> str:
         return self._values.get(key, [""])[-1]
 
+    def empty(self) -> set[str]:
+        return {key for key in self._values if not self.list(key)}
+
     def texts(self, key: str) -> Sequence[str]:
         """One for each time that it was given."""
         return self._values.get(key, ())
