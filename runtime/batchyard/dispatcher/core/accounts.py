@@ -35,7 +35,7 @@ _Row = TypeVar("_Row", Association, WCKey)
 
 
 def with_defaults(state: State, user: str, spec: JobSpec) -> JobSpec:
-    """An account or a key that is not declared is left as it is given."""
+    """An account, a key or a QOS that is not declared is left as it is given."""
     directory, account, wckey = state.directory, spec.account, spec.wckey
     if not account:
         account = directory.default_account(user)
@@ -45,13 +45,12 @@ def with_defaults(state: State, user: str, spec: JobSpec) -> JobSpec:
         wckey = f"*{default}"
     elif wckey.lower() in directory.wckeys.get(user, ()):
         wckey = wckey.lower()
-    return replace(spec, account=account, wckey=wckey)
+    qos = spec.qos.lower() if spec.qos.lower() in state.qos else spec.qos
+    return replace(spec, account=account, wckey=wckey, qos=qos)
 
 
-def with_qos(state: State, user: str, spec: JobSpec) -> JobSpec:
-    """Once its account and partition are known, which together decide the default."""
-    if spec.qos.lower() in state.qos:
-        return replace(spec, qos=spec.qos.lower())
+def with_default_qos(state: State, user: str, spec: JobSpec) -> JobSpec:
+    """Once its account and partition are known, which together decide it."""
     if spec.qos or len(state.qos) == 1:
         return spec
     own = state.ledger.bucket(user, spec, spec.partition).association

@@ -105,7 +105,7 @@ def _admit(state: State, call: Asked, submission: Submission) -> JobSpec:
     if spec.reservation:
         spec = reservations.admit(state, spec, call.caller)
     spec = complete(state, partition_states.admit(state, spec), batch=script is not None)
-    spec = accounts.with_qos(state, call.caller.user, spec)
+    spec = accounts.with_default_qos(state, call.caller.user, spec)
     if spec.priority and not is_administrator(state, call):
         spec = replace(spec, priority=0)  # passed over as in Slurm, since portals send one for everybody
     spec = entitlement.admit(state, call.caller, spec, timed=submission.spec.time_limit is not None)

@@ -93,7 +93,9 @@ def _update(state: State, call: Asked, job: Job, change: JobChange) -> None:
     if pending:
         spec = admission.complete(state, spec, batch=job.batch)
     if change.account is not None or change.wckey is not None or change.qos is not None:
-        spec = accounts.with_qos(state, job.owner.user, accounts.with_defaults(state, job.owner.user, spec))
+        spec = accounts.with_default_qos(
+            state, job.owner.user, accounts.with_defaults(state, job.owner.user, spec)
+        )
     if pending and spec.reservation:
         spec = reservations.admit(state, spec, job.owner)
     spec = alternatives.updated(job.spec, spec)
