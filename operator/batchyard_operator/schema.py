@@ -34,6 +34,8 @@ class Kind:
     columns: tuple[Object, ...]
     additions: Mapping[str, Object] = field(default_factory=dict)
     """Added to the schema at a path such as `spec.nodeSets[].name`. The empty path is the whole object."""
+    stores_defaults: bool = True
+    """Whether the API server writes the spec's defaults into each object."""
 
     def definition(self) -> Object:
         group, version = self.resource.api_version.split("/")
@@ -43,7 +45,7 @@ class Kind:
             "required": ["spec"],
             "properties": {
                 "metadata": {"type": "object"},
-                "spec": _schema_of(self.spec, "What is wanted.", defaults=True),
+                "spec": _schema_of(self.spec, "What is wanted.", defaults=self.stores_defaults),
                 "status": _schema_of(self.status, "What the operator last saw.", defaults=False),
             },
         }
@@ -112,9 +114,6 @@ def _structural(node: Object, definitions: Object, defaults: bool) -> Object:
     if "properties" in node:
         del node["additionalProperties"]
         node["properties"] = {k: _structural(v, definitions, defaults) for k, v in node["properties"].items()}
-        if "default" in node:  # CEL rules are checked against it as it is written
-            fields = node["properties"].items()
-            node["default"] = {k: v["default"] for k, v in fields if "default" in v} | node["default"]
         if not node["required"]:
             del node["required"]
     elif "additionalProperties" in node:

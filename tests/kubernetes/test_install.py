@@ -39,3 +39,13 @@ def test_the_api_server_refuses_a_bad_cluster(rig, name, spec, words):
     body = kind | {"spec": {"nodeSets": [node_set()], "partitions": [MAIN]} | spec}
     with pytest.raises(Refused, match=words):
         rig.request("POST", "/apis/batchyard.dev/v1alpha1/namespaces/default/batchclusters?dryRun=All", body)
+
+
+def test_a_cluster_that_says_nothing_of_its_store_cannot_be_given_another(namespace):
+    kind = {"apiVersion": "batchyard.dev/v1alpha1", "kind": "BatchCluster", "metadata": {"name": "a"}}
+    namespace.create(
+        "batchclusters", kind | {"spec": {"nodeSets": [node_set(replicas=0)], "partitions": [MAIN]}}
+    )
+    for store in {"claimName": "other"}, {"postgres": {"name": "db"}}:
+        with pytest.raises(Refused, match="store cannot be changed"):
+            namespace.patch("batchclusters", "a", {"spec": {"kubernetes": {"store": store}}})

@@ -17,3 +17,14 @@ def test_every_field_has_a_description():
     for kind in (*crds.cluster.KINDS, *crds.jobs.KINDS):
         schema = kind.definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         assert not list(undescribed(schema, kind.resource.kind))
+
+
+def test_a_cluster_gets_no_default_that_an_earlier_operator_could_refuse():
+    def defaulted(schema):
+        for name, field in schema.get("items", schema).get("properties", {}).items():
+            yield from [name] * ("default" in field)
+            yield from defaulted(field)
+
+    (kind,) = crds.cluster.KINDS
+    schema = kind.definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    assert list(defaulted(schema)) == ["kubernetes", "store", "claimName"]

@@ -95,14 +95,12 @@ spec:
                       type: integer
                       minimum: 0
                       maximum: 1024
-                      default: 0
                     gpuDevices:
                       description: Each GPU's device file, for device rules. By default
                         `/dev/nvidia0` and onwards.
                       type: array
                       items:
                         type: string
-                      default: []
                     minReplicas:
                       description: 'Turns power saving on: only this many nodes are
                         always awake.'
@@ -113,17 +111,14 @@ spec:
                         out of use at once.'
                       type: integer
                       minimum: 1
-                      default: 1
                     template:
                       description: 'On Kubernetes: a pod template for its nodes''
                         image, volumes and so on.'
                       type: object
-                      default: {}
                       x-kubernetes-preserve-unknown-fields: true
                     gpuType:
                       description: The GPUs' type, such as `a100`, or a list with
                         one for each.
-                      default: ''
                       x-kubernetes-preserve-unknown-fields: true
                     gres:
                       description: What else each node has for `--gres`, counted by
@@ -133,18 +128,15 @@ spec:
                         type: integer
                         minimum: 0
                         maximum: 9007199254740992
-                      default: {}
                     features:
                       description: What `--constraint` chooses nodes by.
                       type: array
                       items:
                         type: string
-                      default: []
                     weight:
                       description: Jobs take the lightest nodes that will do.
                       type: integer
                       minimum: 0
-                      default: 1
                     sockets:
                       description: Sockets on each node, for `--sockets-per-node`.
                       type: integer
@@ -152,11 +144,9 @@ spec:
                     tmpDisk:
                       description: Temporary disk space for `--tmp`, such as `400Gi`.
                       type: string
-                      default: ''
                     checkGpus:
                       description: Drains a node while it has fewer GPUs than `gpus`.
                       type: boolean
-                      default: true
                   required:
                   - name
                   - cpus
@@ -193,14 +183,12 @@ spec:
                       description: Takes jobs that name no partition. So does a lone
                         one.
                       type: boolean
-                      default: false
                     defaultMemoryPerCpu:
                       description: For jobs that ask for no memory. By default, an
                         even share of the smallest node.
                       type: string
                     maxTime:
                       description: 'The longest time limit: minutes, or as `--time`.'
-                      default: UNLIMITED
                       x-kubernetes-int-or-string: true
                     defaultTime:
                       description: For jobs that give no time limit. By default `maxTime`.
@@ -224,7 +212,6 @@ spec:
                     exclusive:
                       description: Gives every job whole nodes.
                       type: boolean
-                      default: false
                     state:
                       description: '`DOWN` starts no job, `DRAIN` takes no new job,
                         and `INACTIVE` does neither.'
@@ -233,14 +220,12 @@ spec:
                       - DRAIN
                       - INACTIVE
                       - UP
-                      default: UP
                       type: string
                     priorityTier:
                       description: Jobs of a higher tier go first, and may preempt.
                       type: integer
                       minimum: 0
                       maximum: 65533
-                      default: 1
                     preemptMode:
                       description: What becomes of its victims. By default `preemption.mode`.
                       enum:
@@ -254,19 +239,16 @@ spec:
                       type: integer
                       minimum: 0
                       maximum: 2147483647
-                      default: 0
                     oversubscribe:
                       description: This many of its jobs may take turns on one CPU.
                       type: integer
                       minimum: 1
                       maximum: 32767
-                      default: 1
                     minNodes:
                       description: The fewest nodes for one job.
                       type: integer
                       minimum: 0
                       maximum: 100000
-                      default: 0
                     maxMemoryPerNode:
                       description: The most that a job may ask for on one node.
                       type: string
@@ -279,60 +261,50 @@ spec:
                       type: array
                       items:
                         x-kubernetes-int-or-string: true
-                      default: []
                     denyGroups:
                       description: No members of these Unix groups.
                       type: array
                       items:
                         x-kubernetes-int-or-string: true
-                      default: []
                     allowAccounts:
                       description: Only these accounts' users, and those of accounts
                         beneath them.
                       type: array
                       items:
                         type: string
-                      default: []
                     denyAccounts:
                       description: No jobs of these accounts, or beneath them.
                       type: array
                       items:
                         type: string
-                      default: []
                     allowQos:
                       description: Only jobs with one of these QOS.
                       type: array
                       items:
                         type: string
-                      default: []
                     denyQos:
                       description: No jobs with one of these QOS.
                       type: array
                       items:
                         type: string
-                      default: []
                     rootOnly:
                       description: Only administrators' jobs.
                       type: boolean
-                      default: false
                     qos:
                       description: A QOS whose limits hold for all jobs here, before
                         their own.
                       type: string
-                      default: ''
                     priorityJobFactor:
                       description: Its jobs' part of `priority.weights.partition`.
                       type: integer
                       minimum: 0
                       maximum: 65533
-                      default: 1
                     billingWeights:
                       description: 'What usage costs, such as `{cpu: 1, mem: 0.25G,
                         gres/gpu: 8}`. By default, CPUs.'
                       type: object
                       additionalProperties:
                         x-kubernetes-preserve-unknown-fields: true
-                      default: {}
                   required:
                   - name
                   - nodeSets
@@ -343,7 +315,7 @@ spec:
                 minItems: 1
                 maxItems: 64
                 x-kubernetes-validations:
-                - rule: self.filter(p, p.default).size() <= 1
+                - rule: self.filter(p, has(p.default) && p.default).size() <= 1
                   message: only one partition may be the default
               scheduler:
                 description: Who goes next.
@@ -353,16 +325,11 @@ spec:
                     description: '`backfill`, `responsive`, `fifo` or a site''s. Changing
                       it needs a restart.'
                     type: string
-                    default: backfill
                   options:
                     description: The plugin's own settings, which need a restart too.
                     type: object
                     additionalProperties:
                       x-kubernetes-preserve-unknown-fields: true
-                    default: {}
-                default:
-                  plugin: backfill
-                  options: {}
               preemption:
                 description: Which jobs give way to which, and how.
                 type: object
@@ -374,7 +341,6 @@ spec:
                     - none
                     - partition
                     - qos
-                    default: none
                     type: string
                   mode:
                     description: What becomes of a victim whose partition or QOS does
@@ -384,25 +350,17 @@ spec:
                     - none
                     - requeue
                     - suspend
-                    default: requeue
                     type: string
                   exemptSeconds:
                     description: How long a job is safe after it starts or resumes.
                     type: integer
                     minimum: 0
                     maximum: 2147483647
-                    default: 0
                   timeSliceSeconds:
                     description: The length of a turn in partitions with `oversubscribe`.
                     type: integer
                     minimum: 1
                     maximum: 65533
-                    default: 30
-                default:
-                  by: none
-                  mode: requeue
-                  exemptSeconds: 0
-                  timeSliceSeconds: 30
               priority:
                 description: The order of pending jobs, and how usage is counted for
                   fair share.
@@ -418,39 +376,33 @@ spec:
                         type: integer
                         minimum: 0
                         maximum: 2147483647
-                        default: 0
                       fairShare:
                         description: How little of their share the user and account
                           have had.
                         type: integer
                         minimum: 0
                         maximum: 2147483647
-                        default: 0
                       jobSize:
                         description: The job's part of the cluster's nodes and CPUs.
                         type: integer
                         minimum: 0
                         maximum: 2147483647
-                        default: 0
                       partition:
                         description: The partition's `priorityJobFactor`, over the
                           highest.
                         type: integer
                         minimum: 0
                         maximum: 2147483647
-                        default: 0
                       qos:
                         description: The QOS's priority, over the highest.
                         type: integer
                         minimum: 0
                         maximum: 2147483647
-                        default: 0
                       association:
                         description: The association's priority, over the highest.
                         type: integer
                         minimum: 0
                         maximum: 2147483647
-                        default: 0
                       tres:
                         description: The job's part of its partition's `cpu`, `mem`,
                           `node` or `gres/NAME`.
@@ -459,24 +411,13 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 2147483647
-                        default: {}
-                    default:
-                      age: 0
-                      fairShare: 0
-                      jobSize: 0
-                      partition: 0
-                      qos: 0
-                      association: 0
-                      tres: {}
                   maxAge:
                     description: 'The wait that earns all of the age weight: minutes,
                       or as `--time`.'
-                    default: 7-0
                     x-kubernetes-int-or-string: true
                   decayHalfLife:
                     description: Usage counts half after this long. With 0 it never
                       fades.
-                    default: 7-0
                     x-kubernetes-int-or-string: true
                   usageResetPeriod:
                     description: Usage is cleared when such a period begins, in UTC.
@@ -488,38 +429,19 @@ spec:
                     - quarterly
                     - weekly
                     - yearly
-                    default: none
                     type: string
                   calcPeriodSeconds:
                     description: How often age and fair share are worked out again.
                     type: number
                     minimum: 0.1
                     maximum: 86400
-                    default: 60
                   favorSmall:
                     description: The size weight goes to small jobs, not large.
                     type: boolean
-                    default: false
                   billLargest:
                     description: Bill only a job's dearest resource on each node,
                       as Slurm's MAX_TRES.
                     type: boolean
-                    default: false
-                default:
-                  weights:
-                    age: 0
-                    fairShare: 0
-                    jobSize: 0
-                    partition: 0
-                    qos: 0
-                    association: 0
-                    tres: {}
-                  maxAge: 7-0
-                  decayHalfLife: 7-0
-                  usageResetPeriod: none
-                  calcPeriodSeconds: 60
-                  favorSmall: false
-                  billLargest: false
               enforcement:
                 description: Which of `sacctmgr`'s settings bind jobs.
                 type: object
@@ -528,27 +450,18 @@ spec:
                     description: Refuse a job unless its user has been added to its
                       account.
                     type: boolean
-                    default: false
                   qos:
                     description: Once a QOS has been added, refuse any that the job's
                       association does not have.
                     type: boolean
-                    default: true
                   limits:
                     description: Apply the limits of associations and of QOS.
                     type: boolean
-                    default: true
                   safe:
                     description: Start a job only if it can end within GrpTRESMins
                       and GrpWall. If false, jobs start while any is left, and are
                       ended when none is.
                     type: boolean
-                    default: true
-                default:
-                  associations: false
-                  qos: true
-                  limits: true
-                  safe: true
               jobs:
                 description: Limits and defaults for every job.
                 type: object
@@ -557,42 +470,29 @@ spec:
                     description: The most jobs and array tasks in the queue.
                     type: integer
                     minimum: 1
-                    default: 1000000
                   maxArraySize:
                     description: Array indexes must be below this.
                     type: integer
                     minimum: 1
                     maximum: 4000001
-                    default: 100001
                   requeue:
                     description: Whether batch jobs may be requeued unless they say
                       not.
                     type: boolean
-                    default: true
                   maxRequeues:
                     description: A job that node failures have requeued more often
                       than this is held.
                     type: integer
                     minimum: 0
-                    default: 5
                   keepFinishedSeconds:
                     description: How long squeue and scontrol know a finished job.
                     type: integer
                     minimum: 1
                     maximum: 86400
-                    default: 300
                   mailProgram:
                     description: Run by the dispatcher as `PROGRAM -s SUBJECT ADDRESS`.
                     type: string
                     pattern: ^(/.*)?$
-                    default: /usr/bin/mail
-                default:
-                  maxCount: 1000000
-                  maxArraySize: 100001
-                  requeue: true
-                  maxRequeues: 5
-                  keepFinishedSeconds: 300
-                  mailProgram: /usr/bin/mail
               containers:
                 description: How nodes hold jobs.
                 type: object
@@ -601,41 +501,51 @@ spec:
                     description: '`cgroup`, `process`, `cray`, or `auto` for the best
                       that a node has.'
                     type: string
-                    default: auto
                   options:
                     description: The plugin's own settings.
                     type: object
                     additionalProperties:
                       type: string
-                    default: {}
                   prolog:
                     description: Run on each node before a job. Failure drains it
                       and requeues.
                     type: string
                     pattern: ^(/.*)?$
-                    default: ''
                   epilog:
                     description: Run on each node after a job. Failure drains the
                       node.
                     type: string
                     pattern: ^(/.*)?$
-                    default: ''
                   taskProlog:
                     description: Run as the user before each task and script. Failure
                       fails it.
                     type: string
                     pattern: ^(/.*)?$
-                    default: ''
                   taskEpilog:
                     description: Run as the user after each task and script.
                     type: string
                     pattern: ^(/.*)?$
-                    default: ''
+                  nodeLimits:
+                    description: The `ulimit`s that jobs take from their node, unless
+                      `--propagate` names them.
+                    type: array
+                    items:
+                      enum:
+                      - AS
+                      - CORE
+                      - CPU
+                      - DATA
+                      - FSIZE
+                      - MEMLOCK
+                      - NOFILE
+                      - NPROC
+                      - RSS
+                      - STACK
+                      type: string
                   tmpDir:
                     description: Where jobs' private TMPDIRs are made.
                     type: string
                     pattern: ^/
-                    default: /tmp
                   debug:
                     description: Log every container call, and its time.
                     type: array
@@ -644,16 +554,6 @@ spec:
                       - calls
                       - times
                       type: string
-                    default: []
-                default:
-                  plugin: auto
-                  options: {}
-                  prolog: ''
-                  epilog: ''
-                  taskProlog: ''
-                  taskEpilog: ''
-                  tmpDir: /tmp
-                  debug: []
               healthCheck:
                 description: A program that each node runs from time to time.
                 type: object
@@ -663,32 +563,23 @@ spec:
                       as reason.
                     type: string
                     pattern: ^(/.*)?$
-                    default: ''
                   intervalSeconds:
                     description: From the end of one run to the next.
                     type: number
                     minimum: 0.1
                     maximum: 604800
-                    default: 300
                   timeoutSeconds:
                     description: A run that takes longer is killed, and has failed.
                     type: number
                     minimum: 0.1
                     maximum: 86400
-                    default: 60
                   nodeState:
                     description: Run it only on nodes without jobs, or with.
                     enum:
                     - allocated
                     - any
                     - idle
-                    default: any
                     type: string
-                default:
-                  program: ''
-                  intervalSeconds: 300
-                  timeoutSeconds: 60
-                  nodeState: any
               images:
                 description: How nodes run tasks in users' container images.
                 type: object
@@ -697,16 +588,11 @@ spec:
                     description: 'The task-launch plugin: `apptainer`, `none` or a
                       site''s.'
                     type: string
-                    default: apptainer
                   options:
                     description: The plugin's own settings.
                     type: object
                     additionalProperties:
                       type: string
-                    default: {}
-                default:
-                  plugin: apptainer
-                  options: {}
               switch:
                 description: How jobs get their share of the interconnect.
                 type: object
@@ -715,22 +601,15 @@ spec:
                     description: '`ports`, `none`, `hpe_slingshot`, `nvidia_imex`
                       or a site''s.'
                     type: string
-                    default: ports
                   loadAll:
                     description: Load every installed switch plugin, not only this
                       one.
                     type: boolean
-                    default: false
                   options:
                     description: The plugin's own settings.
                     type: object
                     additionalProperties:
                       x-kubernetes-preserve-unknown-fields: true
-                    default: {}
-                default:
-                  plugin: ports
-                  loadAll: false
-                  options: {}
               profiles:
                 description: Samples of what jobs use.
                 type: object
@@ -740,7 +619,6 @@ spec:
                       beside the commands' `bin`.
                     type: string
                     pattern: ^(/.*)?$
-                    default: ''
                   default:
                     description: What is sampled for jobs that give no `--profile`.
                     type: array
@@ -752,23 +630,15 @@ spec:
                       - network
                       - task
                       type: string
-                    default: []
                   intervalSeconds:
                     description: Between samples, for jobs that give no `--acctg-freq`.
                     type: integer
                     minimum: 1
                     maximum: 86400
-                    default: 30
                   merge:
                     description: Whether the merger gathers and merges the files of
                       each job that ends.
                     type: boolean
-                    default: true
-                default:
-                  dir: ''
-                  default: []
-                  intervalSeconds: 30
-                  merge: true
               power:
                 description: For node sets with `minReplicas`. On Kubernetes the operator
                   takes the programs' place.
@@ -778,35 +648,24 @@ spec:
                     description: Run by the dispatcher with a host list to power off.
                     type: string
                     pattern: ^(/.*)?$
-                    default: ''
                   resumeProgram:
                     description: Run by the dispatcher with a host list to power on.
                     type: string
                     pattern: ^(/.*)?$
-                    default: ''
                   idleSeconds:
                     description: How long a node is idle before it sleeps.
                     type: number
                     minimum: 0
-                    default: 300
                   suspendTimeout:
                     description: Seconds that powering off takes; it is not woken
                       meanwhile.
                     type: number
                     minimum: 0.1
-                    default: 30
                   resumeTimeout:
                     description: Seconds that a node may take to boot before its jobs
                       are requeued.
                     type: number
                     minimum: 0.1
-                    default: 600
-                default:
-                  suspendProgram: ''
-                  resumeProgram: ''
-                  idleSeconds: 300
-                  suspendTimeout: 30
-                  resumeTimeout: 600
               timeouts:
                 description: All in seconds.
                 type: object
@@ -816,46 +675,33 @@ spec:
                     type: number
                     minimum: 0.1
                     maximum: 3600
-                    default: 10
                   node:
                     description: A node silent for this long is lost, and its jobs
                       requeued.
                     type: number
                     minimum: 1
                     maximum: 86400
-                    default: 60
                   killWait:
                     description: Between SIGTERM and SIGKILL.
                     type: number
                     minimum: 0
                     maximum: 86400
-                    default: 30
                   unkillable:
                     description: A job alive this long after SIGKILL drains its node.
                     type: number
                     minimum: 0.1
                     maximum: 86400
-                    default: 60
                   hook:
                     description: The longest a prolog or epilog may run.
                     type: number
                     minimum: 0.1
                     maximum: 86400
-                    default: 600
                   attendance:
                     description: An srun or salloc not heard of for this long loses
                       what it holds.
                     type: number
                     minimum: 1
                     maximum: 86400
-                    default: 120
-                default:
-                  message: 10
-                  node: 60
-                  killWait: 30
-                  unkillable: 60
-                  hook: 600
-                  attendance: 120
               submitPolicy:
                 description: Python code whose `check(job)` may change or reject each
                   job. Give either `source` or `file`.
@@ -864,30 +710,21 @@ spec:
                   source:
                     description: The code itself, which every user may read.
                     type: string
-                    default: ''
                   file:
                     description: Its path on each dispatcher's host.
                     type: string
                     pattern: ^(/.*)?$
-                    default: ''
                   options:
                     description: Given to it as `job.options`.
                     type: object
                     additionalProperties:
                       type: string
-                    default: {}
                   timeout:
                     description: A job is refused if its check takes more seconds
                       than this.
                     type: number
                     minimum: 0.1
                     maximum: 600
-                    default: 5
-                default:
-                  source: ''
-                  file: ''
-                  options: {}
-                  timeout: 5
               audit:
                 description: The record of who changed what.
                 type: object
@@ -897,9 +734,6 @@ spec:
                     type: integer
                     minimum: 0
                     maximum: 36500
-                    default: 400
-                default:
-                  keepDays: 400
               kubernetes:
                 description: How the cluster runs on Kubernetes.
                 type: object
@@ -921,7 +755,6 @@ spec:
                             description: The value's key.
                             type: string
                             minLength: 1
-                            default: uri
                         required:
                         - name
                       claimName:
@@ -932,14 +765,12 @@ spec:
                       size:
                         description: The size of the claim that is made.
                         type: string
-                        default: 10Gi
                       storageClassName:
                         description: The class of the claim that is made. Not one
                           on NFS.
                         type: string
                     default:
                       claimName: ''
-                      size: 10Gi
                     x-kubernetes-validations:
                     - rule: has(self.postgres) == has(oldSelf.postgres) && self.claimName
                         == oldSelf.claimName
@@ -953,10 +784,7 @@ spec:
                       template:
                         description: A pod template. Batchyard runs in its first container.
                         type: object
-                        default: {}
                         x-kubernetes-preserve-unknown-fields: true
-                    default:
-                      template: {}
                   login:
                     description: Pods where users run sbatch, srun and the rest.
                     type: object
@@ -966,15 +794,10 @@ spec:
                         type: integer
                         minimum: 0
                         maximum: 1000
-                        default: 0
                       template:
                         description: A pod template. Batchyard runs in its first container.
                         type: object
-                        default: {}
                         x-kubernetes-preserve-unknown-fields: true
-                    default:
-                      replicas: 0
-                      template: {}
                   profiles:
                     description: The profile merger's pod. There is one if `home`
                       or `spec.profiles.dir` is given.
@@ -983,10 +806,7 @@ spec:
                       template:
                         description: A pod template. Batchyard runs in its first container.
                         type: object
-                        default: {}
                         x-kubernetes-preserve-unknown-fields: true
-                    default:
-                      template: {}
                   users:
                     type: array
                     items:
@@ -1012,13 +832,11 @@ spec:
                           description: The login shell.
                           type: string
                           pattern: ^/[A-Za-z0-9_./-]+$
-                          default: /bin/bash
                         sshKeys:
                           description: Public keys, each a line of `authorized_keys`.
                           type: array
                           items:
                             type: string
-                          default: []
                       required:
                       - name
                       - uid
@@ -1026,7 +844,6 @@ spec:
                       - rule: '!(self.name in [''root'', ''batchyard'']) && self.uid
                           != 65532'
                         message: root, batchyard and uid 65532 are reserved
-                    default: []
                     description: A user who exists in every pod of the cluster.
                     x-kubernetes-list-type: map
                     x-kubernetes-list-map-keys:
@@ -1052,11 +869,9 @@ spec:
                           type: array
                           items:
                             type: string
-                          default: []
                       required:
                       - name
                       - gid
-                    default: []
                     description: A group that exists in every pod of the cluster.
                     x-kubernetes-list-type: map
                     x-kubernetes-list-map-keys:
@@ -1065,7 +880,6 @@ spec:
                     description: A Secret with `sssd.conf` and any files that it names,
                       for directory users.
                     type: string
-                    default: ''
                   ssh:
                     description: sshd, which runs in login pods once `sshKeys`, `sssdSecret`
                       or a field here is set.
@@ -1078,27 +892,20 @@ spec:
                         - ClusterIP
                         - LoadBalancer
                         - NodePort
-                        default: ClusterIP
                         type: string
                       nodes:
                         description: Nodes run sshd too, for users with a job there.
                           Such a login joins the job.
                         type: boolean
-                        default: false
-                    default:
-                      serviceType: ClusterIP
-                      nodes: false
                   jobUser:
                     description: 'Whom BatchJobs run as: one of `users`, or the built-in
                       `batchjob` (uid 65000).'
                     type: string
-                    default: batchjob
                     maxLength: 63
                   home:
                     description: A volume source, such as `persistentVolumeClaim`,
                       for `/home` on nodes and logins.
                     type: object
-                    default: {}
                     x-kubernetes-preserve-unknown-fields: true
                   memoryHeadroom:
                     description: What a node's pod has beyond its jobs' memory. By
@@ -1109,36 +916,14 @@ spec:
                     type: number
                     minimum: 0.0001
                     maximum: 3650
-                    default: 90
                   networkPolicy:
                     description: Lets only the cluster's pods and the operator in,
                       but for the metrics ports.
                     type: boolean
-                    default: true
-                default:
-                  store:
-                    claimName: ''
-                    size: 10Gi
-                  dispatcher:
-                    template: {}
-                  login:
-                    replicas: 0
-                    template: {}
-                  profiles:
-                    template: {}
-                  users: []
-                  groups: []
-                  sssdSecret: ''
-                  ssh:
-                    serviceType: ClusterIP
-                    nodes: false
-                  jobUser: batchjob
-                  home: {}
-                  certificateDays: 90
-                  networkPolicy: true
+                default: {}
                 x-kubernetes-validations:
-                - rule: self.jobUser == 'batchjob' || self.users.exists(u, u.name
-                    == self.jobUser)
+                - rule: '!has(self.jobUser) || self.jobUser == ''batchjob'' || has(self.users)
+                    && self.users.exists(u, u.name == self.jobUser)'
                   message: jobUser must be one of users
               topology:
                 description: Which nodes are near each other.
@@ -1148,7 +933,6 @@ spec:
                     description: '`flat`, `tree` or a site''s. By default `tree` if
                       there are switches or labels.'
                     type: string
-                    default: ''
                   switches:
                     description: In any order.
                     type: array
@@ -1165,31 +949,21 @@ spec:
                           description: A leaf's nodes, as a host list. Leaves may
                             share nodes.
                           type: string
-                          default: ''
                         switches:
                           description: The switches beneath it, as a host list.
                           type: string
-                          default: ''
                       required:
                       - name
-                    default: []
                   nodeLabels:
                     description: 'On Kubernetes, in place of `switches`: the labels
                       that name them, topmost first.'
                     type: array
                     items:
                       type: string
-                    default: []
                   maxSwitchWait:
                     description: The most seconds that a job waits for its `--switches`.
                     type: integer
                     minimum: 0
-                    default: 300
-                default:
-                  plugin: ''
-                  switches: []
-                  nodeLabels: []
-                  maxSwitchWait: 300
               licenses:
                 description: 'What jobs take with `--licenses`, such as `{ansys: 20}`.'
                 type: object
@@ -1198,7 +972,6 @@ spec:
                   minimum: 0
                   maximum: 4294967295
                 maxProperties: 1000
-                default: {}
             required:
             - nodeSets
             - partitions

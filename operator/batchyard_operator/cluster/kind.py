@@ -85,13 +85,20 @@ KIND = Kind(
         "spec.nodeSets[].name": _NAME,
         "spec.partitions": keyed_by("name")
         | {"minItems": 1, "maxItems": 64}
-        | rules(("self.filter(p, p.default).size() <= 1", "only one partition may be the default")),
+        | rules(
+            (
+                "self.filter(p, has(p.default) && p.default).size() <= 1",
+                "only one partition may be the default",
+            )
+        ),
         "spec.partitions[].name": _NAME,
         "spec.partitions[].nodeSets": {"maxItems": 64},
         "spec.partitions[].nodeSets[]": _NAME,
-        "spec.kubernetes": rules(
+        "spec.kubernetes": {"default": {}}
+        | rules(
             (
-                f"self.jobUser == '{DEFAULT_JOB_USER.name}' || self.users.exists(u, u.name == self.jobUser)",
+                f"!has(self.jobUser) || self.jobUser == '{DEFAULT_JOB_USER.name}'"
+                " || has(self.users) && self.users.exists(u, u.name == self.jobUser)",
                 "jobUser must be one of users",
             ),
         ),
@@ -105,7 +112,10 @@ KIND = Kind(
         ),
         "spec.kubernetes.users[].name": _NAME,
         "spec.kubernetes.groups": keyed_by("name"),
-        "spec.kubernetes.store": rules(
+        # A rule compares only what both versions have, so these fields are always there.
+        "spec.kubernetes.store.claimName": {"default": ""},
+        "spec.kubernetes.store": {"default": {"claimName": ""}}
+        | rules(
             (
                 "has(self.postgres) == has(oldSelf.postgres) && self.claimName == oldSelf.claimName",
                 "the store cannot be changed, which would leave the queue behind",
@@ -113,4 +123,6 @@ KIND = Kind(
         ),
         "status.conditions": keyed_by("type"),
     },
+    # An earlier operator would refuse a new field's default, and a stored default would outlive its release.
+    stores_defaults=False,
 )
