@@ -14,6 +14,7 @@ from batchyard.store.database import migrate, open_engine, transaction
 from batchyard.store.records import Changes
 from batchyard.store.schema import control
 from batchyard.store.term import Claimant
+from batchyard.store.usage import own
 from batchyard.store.usage.database import Databases
 from batchyard.store.writer import Writer
 from batchyard.transport.requests import Done, GetStatements, RunRollup
@@ -57,3 +58,24 @@ def test_a_store_from_before_qos_is_read_and_then_takes_them(database_url):
     engine.dispose()
     assert loaded.roster.associations == before.associations
     assert (loaded.roster.qos[1:], loaded.consumption) == ([high], usage)
+
+
+def test_the_first_releases_capacity_reads_the_same_before_and_after_the_migration(database_url):
+    engine, config = open_engine(database_url), Config()
+    config.set_main_option("script_location", migrations.__path__[0])
+    with transaction(engine, write=True) as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, "0001")
+        connection.exec_driver_sql(
+            "INSERT INTO node_events (time, node, state, reason, cpus, memory, gpus) "
+            "VALUES (9, 'n1', 'up', '', 8, 1000, 2)"
+        )
+        before = [event for _, event in own.events(connection, 0)]
+    migrate(engine)
+    with transaction(engine) as connection:
+        after = [event for _, event in own.events(connection, 0)]
+    engine.dispose()
+    assert (after, [event.tres for event in before]) == (
+        before,
+        ["billing=8,cpu=8,gres/gpu=2,mem=1000,node=1"],
+    )
