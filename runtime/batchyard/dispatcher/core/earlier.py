@@ -1,4 +1,4 @@
-"""The manifest for a gateway of protocol version 1, which refuses any field that it does not know.
+"""The manifest for a daemon of protocol version 1, which refuses any field that it does not know.
 
 A node's pod keeps its release until its jobs have ended, and their srun reads the manifest.
 """
@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from batchyard.model.manifest import BatchCluster, ClusterSpec
+from batchyard.model.manifest import BatchCluster, ClusterSpec, Containers
 from batchyard.model.section import Section
 
 _Part = TypeVar("_Part", bound=Section)
@@ -19,6 +19,10 @@ def _only(part: _Part, fields: str) -> _Part:
     return type(part)(**{field: getattr(part, field) for field in fields.split()})
 
 
+def containers(whole: Containers) -> Containers:
+    return _only(whole, "plugin options prolog epilog tmp_dir debug")
+
+
 def manifest(whole: BatchCluster) -> BatchCluster:
     spec = whole.spec
     known = ClusterSpec(
@@ -26,7 +30,7 @@ def manifest(whole: BatchCluster) -> BatchCluster:
         tuple(_only(each, _PARTITION) for each in spec.partitions),
         scheduler=_only(spec.scheduler, "plugin"),
         jobs=spec.jobs,
-        containers=_only(spec.containers, "plugin options prolog epilog tmp_dir debug"),
+        containers=containers(spec.containers),
         switch=spec.switch,
         profiles=spec.profiles,
         power=spec.power,

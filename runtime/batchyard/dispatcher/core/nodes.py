@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from msgspec.structs import replace
-
 from batchyard.dispatcher.core import (
     claims,
+    earlier,
     earmarks,
     images,
     lifecycle,
@@ -22,7 +21,7 @@ from batchyard.dispatcher.core.state import State
 from batchyard.model import licenses, tres
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Reason
-from batchyard.model.manifest import BatchCluster, Containers, NodeSet
+from batchyard.model.manifest import BatchCluster, NodeSet
 from batchyard.model.node import HEALTH_TAG, Node, Power
 from batchyard.plugins.registry import PluginError
 from batchyard.plugins.sched.pool import Pool
@@ -82,7 +81,7 @@ def configure_order(state: State, node: Node) -> Configure:
             gpus=node_set.gpus,
             gpu_devices=node_set.gpu_devices,
         ),
-        replace(spec.containers, task_prolog="", task_epilog="", node_limits=Containers().node_limits),
+        earlier.containers(spec.containers),
         spec.switch,
         spec.timeouts,
         spec.profiles,
