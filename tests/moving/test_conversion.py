@@ -243,6 +243,7 @@ def test_no_password_is_shown(read, line):
         (LEAST + "NodeName=x NodeAddr={{y}}", "is not a host's name or address"),
         (LEAST + "NodeName=x Gres=gpu:4G", "at most 1024 GPUs"),
         (LEAST + "include absent", "slurm.conf:3: there is no file .*absent to include"),
+        (LEAST + "include " + "x" * 300, "slurm.conf:3: cannot include x+: File name too long"),
         (LEAST + "include other.conf", "other.conf:1: slurm.conf includes itself"),
         (LEAST + "include empty.conf\n" * conf_files.MAX_FILES, "at most 1000 files"),
         (LEAST + "#" * conf_files.MAX_BYTES, "bytes in all"),

@@ -142,8 +142,11 @@ class Conf:
         for number, line in _joined(data.decode("utf-8-sig", "replace")):
             place = f"{path.name}:{number}"
             if include := _INCLUDE.match(line):
-                for included in self._included(include[1].strip().strip('"'), place, within):
-                    self._read(included, kind, within)
+                try:
+                    for included in self._included(include[1].strip().strip('"'), place, within):
+                        self._read(included, kind, within)
+                except OSError as error:
+                    raise ConfError(f"{place}: cannot include {include[1][:200]}: {error.strerror}") from None
             elif pairs := list(_pairs(line, place)):
                 self._add(kind, pairs, place)
 
