@@ -398,7 +398,12 @@ def test_a_node_is_removed_once_idle_and_can_be_added_again(hosts):
         )
         == ""
     )
-    assert "A job ran on host3." in hosts.play("add_nodes", add="host3", manifest_file=manifest(hosts))
+    # The run's job is refused in the default partition, and must try the other.
+    main = {"name": "main", "nodeSets": ["cpu"], "defaultMemoryPerCpu": "100Mi"}
+    closed = manifest(
+        hosts, partitions=[main | {"default": True, "allowGroups": ["alice"]}, main | {"name": "open"}]
+    )
+    assert "A job ran on host3." in hosts.play("add_nodes", add="host3", manifest_file=closed)
 
 
 def test_a_rebooted_node_has_its_job_requeued(hosts):

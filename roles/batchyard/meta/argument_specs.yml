@@ -41,7 +41,7 @@ argument_specs:
         default: ""
       batchyard_smoke_user:
         type: str
-        description: Who runs the smoke job.
+        description: Who runs the smoke job. Where accounts are enforced, name a user who has one.
         default: nobody
       batchyard_join_seconds:
         type: float
