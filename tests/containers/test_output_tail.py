@@ -34,9 +34,8 @@ def test_an_output_that_has_become_a_pipe_holds_nothing_up(cluster):
 
 
 def test_the_tail_of_a_script_that_cannot_be_launched_says_why(cluster):
-    assert (
-        b"Could not open /nowhere/out" in tail_of(cluster, "", streams=Streams(stdout="/nowhere/out"))[1].data
-    )
+    tail = tail_of(cluster, "", streams=Streams(stdout="/dev/null/out"))[1]
+    assert b"Could not open /dev/null/out" in tail.data
 
 
 def test_a_tail_outlasts_the_dispatcher(make_cluster):

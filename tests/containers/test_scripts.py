@@ -50,9 +50,22 @@ def test_the_private_tmpdir_goes_without_following_links(cluster):
 
 
 def test_an_output_file_that_cannot_be_opened_fails_the_launch(cluster):
-    job = cluster.submit("-o", "missing/out", "--wrap", "touch ran")
+    job = cluster.submit("-o", "/dev/null/out", "--wrap", "touch ran")
     assert outcome(cluster, job) == "FAILED|0:53"
     assert not (cluster.cwd / "ran").exists()
+
+
+def test_the_folders_of_a_scripts_output_are_made(cluster):
+    job = cluster.submit("-o", "logs/%j/out", "-e", "errors/err", "--wrap", "echo out; echo err >&2")
+    assert outcome(cluster, job) == "COMPLETED|0:0"
+    assert (cluster.cwd / f"logs/{job}/out").read_text() == "out\n"
+    assert (cluster.cwd / "errors/err").read_text() == "err\n"
+
+
+def test_a_missing_working_directory_is_not_made_for_the_output(cluster):
+    job = cluster.submit("-D", "gone", "-o", "logs/out", "--wrap", "true")
+    assert outcome(cluster, job) == "FAILED|0:53"
+    assert not (cluster.cwd / "gone").exists()
 
 
 def test_a_missing_interpreter_is_named(cluster):
@@ -210,6 +223,11 @@ def test_a_job_has_its_users_rights_and_no_more(cluster):
         job = cluster.submit(option, secret, "--wrap", "cat", uid=ALICE)
         assert outcome(cluster, job) == "FAILED|0:53"
     assert secret.read_text() == "kept"
+    (cluster.cwd / "roots").mkdir(0o755)
+    for folder, ending in ("roots/new", "FAILED|0:53"), ("own", "COMPLETED|0:0"):
+        assert outcome(cluster, cluster.submit("-o", f"{folder}/out", "--wrap", "true", uid=ALICE)) == ending
+    assert not (cluster.cwd / "roots/new").exists()
+    assert (cluster.cwd / "own").stat().st_uid == ALICE
     lines = "id -u", "kill -9 $PPID 2>/dev/null || echo refused", "srun sh -c 'echo step >/dev/stderr'"
     assert output_of(cluster, *lines, uid=ALICE).split() == [str(ALICE), "refused", "step"]
 

@@ -98,8 +98,7 @@ def test_an_idle_starter_may_die(cluster):
 
 
 def test_a_launch_that_fails_says_why(cluster):
-    for task in range(1, 12):
-        (cluster.cwd / str(task)).mkdir()
+    (cluster.cwd / "12").touch()
     array = cluster.submit("-a1-12", "-o%a/out", "--wrap", "true")
     cluster.wait(array)
     assert ending(cluster, f"{array}_11") == "COMPLETED|0:0"

@@ -30,7 +30,7 @@ class Summing(submitit.helpers.Checkpointable):
 
 
 def executor(**parameters):
-    made = submitit.AutoExecutor("logs")
+    made = submitit.AutoExecutor("logs/%j")
     made.update_parameters(timeout_min=30, mem_gb=0.5, **parameters)
     return made
 

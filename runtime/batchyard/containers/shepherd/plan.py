@@ -91,7 +91,7 @@ class Plan:
         environment |= self._own(0, 0, hides_devices, None)
         stdin, stdout, stderr = filenames.batch_paths(self._job)
         argv = [os.fsencode(path), *self._launch.work.arguments]
-        return Task(0, argv, environment, 0 if stdin == os.devnull else stdin, stdout, stderr)
+        return Task(0, argv, environment, 0 if stdin == os.devnull else stdin, stdout, stderr, is_script=True)
 
     def login(self, hides_devices: bool) -> Environment:
         """What an ssh login's shell adds to its own."""

@@ -68,6 +68,7 @@ class Task(msgspec.Struct, gc=False):
     terminal: bool = False
     greeting: str = ""
     """Written to its standard error before it starts."""
+    is_script: bool = False
 
 
 def become_user(context: Context) -> None:
@@ -95,7 +96,7 @@ def become_task(enter: Callable[[], None], context: Context, task: Task) -> NoRe
     if context.image:
         context.image.introduce(context.owner)
     become_user(context)
-    move_in(task.stdin, task.stdout, task.stderr, context.truncate, context.workdir)
+    move_in(task.stdin, task.stdout, task.stderr, context.truncate, context.workdir, is_script=task.is_script)
     environment = task.environment
     if context.login:
         environment = _login_environment(context.owner) | environment

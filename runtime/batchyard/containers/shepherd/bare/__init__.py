@@ -60,6 +60,16 @@ def open_output(path: str, truncate: bool) -> int:
     return _open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_TRUNC * truncate)
 
 
+def _make_folder(path: str, workdir: str) -> None:
+    """A missing working directory is a missing mount or a deleted project, and must not be made up."""
+    folder = os.path.dirname(path)
+    if not os.access(folder, os.F_OK) and os.path.isdir(workdir):
+        try:
+            os.makedirs(folder, exist_ok=True)
+        except OSError as error:
+            raise LaunchError(f"Could not make the folder of {path}: {error.strerror}") from None
+
+
 def _open(path: str, flags: int) -> int:
     try:
         return os.open(path, flags | os.O_NOCTTY, 0o666)
@@ -67,9 +77,15 @@ def _open(path: str, flags: int) -> int:
         raise LaunchError(f"Could not open {path}: {error.strerror}") from None
 
 
-def move_in(stdin: Stream, stdout: Stream, stderr: Stream, truncate: bool, workdir: str) -> None:
+def move_in(
+    stdin: Stream, stdout: Stream, stderr: Stream, truncate: bool, workdir: str, *, is_script: bool
+) -> None:
     """Connects the standard streams, and changes to the working directory."""
     shared = stderr == stdout
+    for stream in {stdout, stderr}:
+        # Clients make `logs/%j` once sbatch has told them the id, and by then the script is starting.
+        if is_script and isinstance(stream, str):
+            _make_folder(stream, workdir)
     if isinstance(stdin, str):
         stdin = _open(stdin, os.O_RDONLY)
     if isinstance(stdout, str):

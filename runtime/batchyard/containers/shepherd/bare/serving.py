@@ -37,7 +37,7 @@ def serve(enter: "Callable[[Entrance], None]", channel: int, complaints: int) ->
             enter(entrance)
             os.setpgid(0, 0)
             change_user(*user)
-            move_in(*place)
+            move_in(*place, is_script=True)
             environment[b"SLURM_TASK_PID"] = b"%d" % os.getpid()
             for kind, both in limits:
                 resource.setrlimit(kind, both)
