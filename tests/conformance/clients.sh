@@ -165,3 +165,10 @@ a=$(submit -N3 --exclusive -t 30 -o /dev/null --wrap 'sleep 60'); running "$a"
 b=$(submit -N4 --exclusive -t 30 --wrap true); long=$(submit -t 120 --time-min=40 --wrap true)
 j=$(submit -t 120 --time-min=10 -o /dev/null --wrap 'sleep 60'); running "$j"
 squeue -h -j "$j" -o %l | sed -E 's/^([12][0-9]|30):00$/from 10 to 30/'; squeue -h -j "$long" -o '%T %l'; scancel "$b" "$long"
+
+#: clients-aiida-and-qtoolkit
+j=$(submit -H --wrap true)
+for ids in "$j,$j" 99999999,99999999 99999999_1,99999999_1 99999999; do
+    SLURM_TIME_FORMAT=standard squeue --noheader -o '%i^^^%t^^^%B' --jobs="$ids"; echo "rc $?"
+done 2>&1 | mask "$j"
+scancel -v "$j" 2>&1 | mask "$j"

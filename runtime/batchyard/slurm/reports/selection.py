@@ -1,7 +1,7 @@
 """The lists by which reports choose their rows."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from batchyard.model import indexes
@@ -51,7 +51,9 @@ class Selector(NamedTuple):
 class Selection:
     """Which steps of the jobs that the dispatcher found were asked for."""
 
-    def __init__(self, selectors: Iterable[Selector]) -> None:
+    def __init__(self, selectors: Sequence[Selector]) -> None:
+        self.is_single = len(selectors) == 1
+        """Repeats count: clients name a job twice so that squeue does not fail once it is gone."""
         self._by_job: dict[int, list[Selector]] = {}
         self.selectors = list(dict.fromkeys(selectors))
         for selector in self.selectors:

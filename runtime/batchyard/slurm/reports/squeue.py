@@ -104,7 +104,7 @@ async def _report(session: Session, options: Options, operands: list[str], view:
     elif "steps" in options:
         await _list_steps(session, options, pages, view, chosen)
     else:
-        await _list_jobs(session, options, pages, view, _tie_break(newest_first=len(chosen.refs) == 1))
+        await _list_jobs(session, options, pages, view, _tie_break(newest_first=chosen.is_single))
 
 
 async def _list_steps(
@@ -184,7 +184,7 @@ async def _fetch(session: Session, options: Options, chosen: Selection) -> Async
         return  # `squeue -j "$unset"` must not list everybody's jobs
     request = GetJobs(wanted, finished=everything, steps=of_steps, forecast="start" in options)
     async for page in paging.pages(session, request):
-        missed = not page.jobs and len(chosen.refs) == 1 and not of_steps
+        missed = not page.jobs and chosen.is_single and not of_steps
         if missed and not await job_facts.is_known(session, chosen.refs[0]):
             raise RequestError(ErrorCode.INVALID_JOB, "no such job")
         yield Jobs(_sift(page.jobs, options), page.steps)
