@@ -1,3 +1,4 @@
+import pytest
 from msgspec.structs import replace
 
 from batchyard.model import indexes
@@ -5,6 +6,7 @@ from batchyard.model.job import ArraySpec
 from batchyard.store.backup import back_up, restore
 from batchyard.store.term import resign
 from batchyard.transport import requests
+from batchyard.transport.tls import Peer, Role
 from tests.dispatcher.world import named
 
 
@@ -38,6 +40,22 @@ def test_a_restore_kills_no_running_job_and_runs_none_again(world, tmp_path):
     assert world.ask(requests.GetStep(unknown, 0, step.id)).step.busy_nodes == ("n1", "n2")
     world.finish(unknown, 256)
     assert [row.state for row in world.rows(unknown)] == ["FAILED"]
+
+
+@pytest.mark.parametrize("role", [Role.NODE, Role.LOGIN])
+def test_a_jobs_next_step_waits_for_its_node_to_return_after_a_restore(world, tmp_path, role):
+    held_by_the_restore = world.submit()
+    back_up(world.engine, tmp_path / "backup")
+    unknown = world.submit()
+
+    resign(world.engine, world.epoch)
+    restore(world.engine, tmp_path / "backup")
+    world.restart()
+    calls = [world.post(world.step(job), peer=Peer(role, "n1")) for job in (held_by_the_restore, unknown)]
+    world.settle()
+    assert not world.replies
+    world.link_all()
+    assert [world.replies[call].step.job for call in calls] == [held_by_the_restore, unknown]
 
 
 def test_a_restore_keeps_the_jobs_of_nodes_that_were_added_after_the_backup(world, tmp_path):

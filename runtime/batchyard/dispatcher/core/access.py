@@ -1,7 +1,7 @@
 """Who may do what. A certificate's role bounds whom its holder may speak for."""
 
-from batchyard.dispatcher.core.events import Asked
-from batchyard.dispatcher.core.state import State
+from batchyard.dispatcher.core.events import Asked, Wait
+from batchyard.dispatcher.core.state import ANY_JOB, State
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Job
 from batchyard.transport.requests import SetNodes
@@ -16,7 +16,14 @@ def check_speaker(state: State, call: Asked) -> None:
     if peer.role is Role.NODE and not is_own_node_request(call):
         owners = (state.jobs[job].owner.uid for job in state.occupants.get(peer.name, ()))
         if uid not in owners:
+            await_adoption(state, call)
             raise RequestError(ErrorCode.ACCESS_DENIED, f"user {uid} has no job on {peer.name}")
+
+
+def await_adoption(state: State, call: Asked) -> None:
+    """After a restore, the jobs on the caller's host are known only once that node has registered."""
+    if (node := state.nodes.get(call.peer.name)) and node.restored:
+        raise Wait(ANY_JOB)
 
 
 def is_own_node_request(call: Asked) -> bool:

@@ -4,7 +4,7 @@ from copy import copy
 
 from batchyard.dispatcher.core import adoption, extern, health, images, lifecycle, nodes, power, steps, waking
 from batchyard.dispatcher.core.events import NodeSaid, Respond
-from batchyard.dispatcher.core.state import State
+from batchyard.dispatcher.core.state import ANY_JOB, State
 from batchyard.model.job import Job, JobState
 from batchyard.model.node import Node, Power
 from batchyard.model.step import BATCH_STEP, EXTERN_STEP
@@ -125,6 +125,7 @@ def _register(state: State, node: Node, event: NodeSaid, message: Register) -> N
         for each in message.jobs:
             adoption.adopt(state, node, each)
         node.restored = False
+        state.woken.add(ANY_JOB)
         for id in state.occupants[node.name].keys() - {each.job for each in message.jobs}:
             if not state.jobs[id].configuring:
                 lifecycle.vacate(state, state.jobs[id], node.name, lost=True)

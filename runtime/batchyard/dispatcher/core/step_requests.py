@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from batchyard.dispatcher.core import hardware, images, selection, steps
-from batchyard.dispatcher.core.access import require_control
+from batchyard.dispatcher.core.access import await_adoption, require_control
 from batchyard.dispatcher.core.admission import check_inheritance
 from batchyard.dispatcher.core.events import Asked, Wait
 from batchyard.dispatcher.core.layout import lay_out
@@ -25,6 +25,8 @@ def _grant(state: State, step: Step) -> StepGrant:
 
 
 def create(state: State, call: Asked, request: requests.CreateStep) -> StepGrant:
+    if not (known := state.jobs.get(request.job)) or not known.under_way:
+        await_adoption(state, call)
     job, spec, launch = selection.one(state, JobRef(request.job)), request.spec, request.launch
     # Not administrators either: the step would run as the owner, with their environment.
     if job.owner.uid != call.caller.uid:
