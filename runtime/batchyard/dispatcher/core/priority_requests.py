@@ -35,7 +35,7 @@ def get_priorities(state: State, call: Asked, request: GetPriorities) -> Priorit
     if wanted.refs:
         known = {job.id: job for ref in wanted.refs for job, _ in selection.resolve(state, ref)}
     jobs, next_page = paging.cut(known, request.page, wanted.sieve())
-    pending, now = JobState.PENDING, state.now
+    pending, now = JobState.PENDING, int(state.now)
     alike: dict[Hashable, tuple[Job, list[int]]] = {}
     for job in jobs:
         if job.state is pending and 0 < job.eligible <= now:
