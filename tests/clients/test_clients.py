@@ -33,7 +33,7 @@ def lines(cluster, *names):
 def test_submitit(cluster):
     assert findings(cluster, "submitit") == {
         "powers": [32, 81, 64],
-        "places": [[rank, rank % 2, rank // 2, ["n2", "n3"]] for rank in range(4)],
+        "places": [[rank, rank % 2, rank // 2, ["n2", "n3"], "n2"] for rank in range(4)],
         "error": True,
         "resumed": [[5050, [[0, 0], [1, 50]]], [20100, [[0, 0], [1, 100]]]],
         "cancelled": "CANCELLED",

@@ -9,7 +9,9 @@ import submitit
 
 def place():
     environment = submitit.JobEnvironment()
-    return [environment.global_rank, environment.local_rank, environment.node, environment.hostnames]
+    submitit.helpers.TorchDistributedEnvironment().export()
+    ranks = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
+    return [*ranks, environment.node, environment.hostnames, os.environ["MASTER_ADDR"]]
 
 
 class Summing(submitit.helpers.Checkpointable):

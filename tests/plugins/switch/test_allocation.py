@@ -76,6 +76,8 @@ def test_the_users_master_is_kept_and_an_enclosing_steps_is_not():
     assert master(**outer | {"MASTER_PORT": "1234"}) == ("10.0.0.3", "1234")
     assert master(MASTER_ADDR="head") == ("head", own)
     assert master(**site.environment(job, step, MASTER_PORT="1234")) == ("10.0.0.3", "1234")
+    by_submitit = site.environment(job, step, **outer | {"SUBMITIT_EXECUTOR": "slurm", "MASTER_PORT": "1234"})
+    assert {name: value for name, value in by_submitit.items() if "MASTER" in name} == {"MASTER_PORT": "1234"}
 
 
 @pytest.mark.parametrize(("nodes", "folder"), [(["a1", "a2"], "/own"), (["a1", "b"], None)])

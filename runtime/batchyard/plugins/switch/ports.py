@@ -139,8 +139,10 @@ class _PortsStep(NodeStep):
 
     def attach(self, environment: Environment, task: TaskPlace) -> None:
         environment[b"SLURM_STEP_RESV_PORTS"] = self._ranges
-        _offer(environment, b"MASTER_ADDR", self._lease.master.encode())
-        _offer(environment, b"MASTER_PORT", b"%d" % self._master_port)
+        # submitit sets these two itself, and fails if it finds them set.
+        wanted = b"SUBMITIT_EXECUTOR" not in environment
+        _offer(environment, b"MASTER_ADDR", self._lease.master.encode() if wanted else None)
+        _offer(environment, b"MASTER_PORT", b"%d" % self._master_port if wanted else None)
         if self._shares_a_host and b"TMPDIR" in environment:
             for name in _OPEN_MPI_FOLDERS:
                 _offer(environment, name, environment[b"TMPDIR"])
@@ -158,8 +160,10 @@ def _unused(port: int) -> bool:
     return False
 
 
-def _offer(environment: Environment, name: bytes, value: bytes) -> None:
+def _offer(environment: Environment, name: bytes, value: bytes | None) -> None:
     """Leaves the user's value alone. A twin variable tells it from one that an enclosing step was given."""
     twin = b"BATCHYARD_" + name
     if environment.get(name) in (environment.pop(twin, None), None, b""):
-        environment[name] = environment[twin] = value
+        environment.pop(name, None)
+        if value is not None:
+            environment[name] = environment[twin] = value
