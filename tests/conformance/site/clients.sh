@@ -12,3 +12,11 @@ sbatch -Q -W -o o -w n5 --ntasks-per-node=2 --gpus-per-node=2 --wrap "srun sh -c
 script 'for v in $(env | grep -o "^SLURM_[A-Z_]*" | grep -vE "_JOB_ID$|_CONF$"); do unset $v; done' \
     'srun -n1 --cpu-bind=q --cpus-per-gpu=2 --gpus=1 --nodes=1 printenv CUDA_VISIBLE_DEVICES'
 sbatch -Q -W -o o -w n6 --ntasks-per-gpu=1 --cpus-per-gpu=2 --gpus=v100:1 job.sh; grep -v 'support for cpu binding' o
+
+#: clients-templates-with-blanks
+for option in gpus gpus-per-node gpus-per-task gpus-per-socket; do
+    script "#SBATCH --$option=" 'srun sh -c "echo [\$CUDA_VISIBLE_DEVICES]"'; sbatch -Q -W -o o -w n5 job.sh; echo "rc $? $(cat o)"
+done
+
+#: clients-budgets
+sshare -nP -A root -o GrpTRESRaw,TRESRunMins | head -1 | sed -E 's/=[0-9]+//g'

@@ -1,11 +1,11 @@
 """sshare: each association's share, usage and fair-share factor."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from batchyard.model import fair_tree
+from batchyard.model import fair_tree, tres
 from batchyard.model.accounts import PARENT_SHARES, Association, Directory, Payer, Roster
 from batchyard.model.factors import Shares
 from batchyard.model.fair_tree import Standing
@@ -46,6 +46,8 @@ _ALWAYS = ("cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"
 class _Line:
     standing: Standing
     cluster: str
+    resources: Sequence[str]
+    """The cluster's own, which are listed even if unused."""
     indent: int
     whole_usage: float
     used: Mapping[str, float]
@@ -60,8 +62,8 @@ def _below_root(get: Callable[[_Line], object]) -> Callable[[_Line], object]:
     return lambda line: "" if line.is_root else get(line)
 
 
-def _minutes(seconds: Mapping[str, float]) -> str:
-    names = (*_ALWAYS, *sorted(seconds.keys() - {*_ALWAYS, WALL}))
+def _minutes(line: _Line, seconds: Mapping[str, float]) -> str:
+    names = (*_ALWAYS, *sorted({*line.resources, *seconds} - {*_ALWAYS, WALL}))
     return ",".join(f"{name}={int(seconds.get(name, 0) / 60)}" for name in names)
 
 
@@ -85,7 +87,7 @@ _COLUMNS: dict[str, Column[_Line]] = {
         "FairShare", 10, lambda line: f"{line.standing.factor:f}" * bool(line.standing.row.user)
     ),
     "G|rpTRESMins": Column("GrpTRESMins", 30, _budget),
-    "GrpTRESR|aw": Column("GrpTRESRaw", 30, lambda line: _minutes(line.used)),
+    "GrpTRESR|aw": Column("GrpTRESRaw", 30, lambda line: _minutes(line, line.used)),
     "I|D": Column("ID", 6, lambda line: line.standing.row.id, whole=True),
     "L|evelFS": Column("LevelFS", 10, _below_root(_level)),
     "N|ormShares": Column("NormShares", 11, lambda line: f"{line.standing.shares:f}"),
@@ -95,7 +97,7 @@ _COLUMNS: dict[str, Column[_Line]] = {
     "P|artition": Column("Partition", 12, lambda line: line.standing.row.partition),
     "R|awShares": Column("RawShares", 10, _below_root(_shares), whole=True),
     "RawU|sage": Column("RawUsage", 11, lambda line: int(line.standing.usage), whole=True),
-    "T|RESRunMins": Column("TRESRunMins", 30, lambda line: _minutes(line.committed)),
+    "T|RESRunMins": Column("TRESRunMins", 30, lambda line: _minutes(line, line.committed)),
     "U|ser": Column("User", 10, lambda line: line.standing.row.user),
 }
 _BRIEF = "Account,User,{}RawShares,NormShares,RawUsage,EffectvUsage,FairShare"
@@ -126,9 +128,10 @@ async def run(session: Session) -> int:
         ) from None
     users = set(listed("users") or [session.identity.user])
     accounts = {name.lower() for name in listed("accounts")}
+    resources = tres.declared(await session.cluster_spec())
     lines = [
         line
-        for line in _lines(await session.call(GetShares()), await session.cluster_name())
+        for line in _lines(await session.call(GetShares()), await session.cluster_name(), resources)
         if (not accounts or line.standing.row.account in accounts)
         and (
             "all" in options or line.standing.row.user in users or "-1" in users
@@ -141,14 +144,14 @@ async def run(session: Session) -> int:
     return 0
 
 
-def _lines(shares: Shares, cluster: str) -> list[_Line]:
+def _lines(shares: Shares, cluster: str, resources: Sequence[str]) -> list[_Line]:
     usage = {each.payer: each.seconds.get("billing", 0.0) for each in shares.used}
     standings = fair_tree.rank(shares.associations, usage)
     directory = Directory(Roster(shares.associations))
     used, committed = _summed(directory, shares.used), _summed(directory, shares.committed)
     whole = standings[ROOT, "", ""].usage
     return [
-        _Line(standing, cluster, 0, whole, used.get(payer, {}), committed.get(payer, {}))
+        _Line(standing, cluster, resources, 0, whole, used.get(payer, {}), committed.get(payer, {}))
         for payer, standing in standings.items()
     ]
 

@@ -48,7 +48,7 @@ def _per_node(settings: Settings) -> dict[str, int]:
     amounts: dict[str, int] = {}
     for option in [name for name in settings if name in ("gres", "gpus-per-node", "gpus-per-socket")]:
         given = settings[option]
-        if option == "gpus-per-socket":
+        if given and option == "gpus-per-socket":
             if not (sockets := settings.get("sockets-per-node") or settings.get("extra-node-info", [0])[0]):
                 raise _invalid("--gpus-per-socket option requires --sockets-per-node specification")
             given = {key: count * sockets for key, count in given.items()}

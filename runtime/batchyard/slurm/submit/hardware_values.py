@@ -35,7 +35,7 @@ def gres(value: str) -> dict[str, int]:
 
 def gpus(value: str) -> dict[str, int]:
     """`[TYPE:]COUNT,...`, read as `gres` reads the same with `gpu:` in front."""
-    if not value or value.startswith("-"):
+    if value.startswith("-"):
         raise NotNumeric(value)
     return gres(",".join(f"gpu:{item.strip()}" for item in value.split(",") if item))
 
