@@ -84,6 +84,7 @@ def test_wait_job_fails_for_a_job_that_has_ended(cluster):
     ("words", "cause"),
     [
         ("show fed", "show federations is not supported"),
+        ("show assoc_mgr flags=qos qos=normal", "show assoc_mgr is not supported"),
         ("update NodeName=n1 State=DRAIN", "You must specify a reason"),
         ("update NodeName=n9 State=RESUME", "Invalid node name specified"),
         ("show hostnames n[1-", "unbalanced brackets"),

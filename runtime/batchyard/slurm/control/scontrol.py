@@ -57,7 +57,7 @@ VERBS: dict[str, tuple[int, int | None, str, str]] = {
     "write": (2, 3, "batch_script JOB [FILE]", "Save a job's script; `-` prints it."),
     "sho|w": (
         1,
-        2,
+        None,
         "ENTITY [NAME]",
         "`job`, `step`, `node`, `partition`, `reservation`, `config`, `hostnames`, `hostlist`.",
     ),
@@ -173,6 +173,8 @@ async def _show(session: Session, options: dict[str, str], arguments: list[str])
         if refused := keyword(word, REFUSED_ENTITIES):
             raise CommandError(f"scontrol: error: show {refused} is not supported")
         raise CommandError(f"invalid entity:{word} for keyword:show ")
+    if len(arguments) > 2:
+        raise CommandError("too many arguments for keyword:show")
     if entity.startswith("host"):
         session.out(await _host_list(session, entity, names))
         return 0

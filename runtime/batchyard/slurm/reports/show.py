@@ -33,8 +33,6 @@ async def show(
     session: Session, entity: str, names: list[str], *, one_line: bool, details: bool, json: bool
 ) -> int:
     """`entity` is job, step, node, partition, config, reservation, topology or license."""
-    if len(names) > 1:
-        raise CommandError("too many arguments for keyword:show")
     if json and entity in ("config", "step", "topology"):
         raise CommandError(f"scontrol: error: --json is not supported for `show {entity}`")
     try:
