@@ -4,8 +4,6 @@
   any_errors_fatal: true
   become: true
   gather_facts: false
-  vars:
-    batchyard_manifest_find_gpu_types: false # a release that does not know them could not read the manifest
   roles: [batchyard.cluster.batchyard_manifest]
   tasks:
     - name: Make a backup

@@ -6,10 +6,6 @@ argument_specs:
       batchyard_manifest_file:
         type: path
         description: The BatchCluster manifest, on the control host. By default, cluster.yaml beside the inventory.
-      batchyard_manifest_find_gpu_types:
-        type: bool
-        description: Whether to ask nvidia-smi for GPUs' types. If not, nodes keep those that they have.
-        default: true
       batchyard_manifest_reserved_percent:
         type: float
         description: The share of a node's measured memory that jobs are not offered.

@@ -19,8 +19,8 @@
   register: batchyard_manifest_gpus
 
 - name: Ask the driver for the GPUs' models
-  ansible.builtin.command: nvidia-smi -q -x
-  when: batchyard_manifest_find_gpu_types | bool and batchyard_manifest_gpus.files | default([]) | length > 0
+  ansible.builtin.command: timeout 60 nvidia-smi -q -x # a failed GPU can make it hang
+  when: batchyard_manifest_gpus.files | default([]) | length > 0
   register: batchyard_manifest_gpu_models
   changed_when: false
   failed_when: false
