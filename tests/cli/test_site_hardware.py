@@ -61,3 +61,14 @@ def test_a_first_run_that_has_seen_no_node_still_has_a_manifest():
 def test_a_misspelt_field_is_named_though_hardware_is_missing():
     with pytest.raises(ManifestError, match=r"unknown field `cpu` - at `spec.nodeSets\[0\]`"):
         check_written(written(cpu=4))
+
+
+def test_gpus_have_their_weight_once_they_are_seen():
+    def billed(weights, found):
+        text = written().replace(b"- name: main", b"- billingWeights: {%s}\n    name: main" % weights)
+        return read_manifest(complete(text, found, b"").encode()).spec.partitions[0].billing_weights
+
+    assert billed(b"cpu: 1, gres/gpu: 8", {"n1": SMALL}) == {"cpu": 1}
+    assert billed(b"cpu: 1, gres/gpu: 8", {"n1": LARGE}) == {"cpu": 1, "gres/gpu": 8}
+    with pytest.raises(ManifestError, match="no gres/fpga"):
+        billed(b"gres/fpga: 8", {"n1": LARGE})

@@ -23,7 +23,7 @@ NODE_SETS = [
 
 
 def site(gpu_weight=10, licenses=5):
-    weights = {"cpu": 1, "gres/gpu:A100": gpu_weight, "license/Ansys": 100}
+    weights = {"cpu": 1, "gres/gpu:A100": gpu_weight} | ({"license/Ansys": 100} if licenses else {})
     return {
         "nodeSets": NODE_SETS,
         "licenses": {"Ansys": licenses} if licenses else {},

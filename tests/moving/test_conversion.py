@@ -268,7 +268,8 @@ def test_a_copied_folders_includes_are_found_in_its_subfolders(read, tmp_path):
 def test_what_no_manifest_can_hold_is_listed_and_the_rest_comes_over(read):
     found = read(
         'NodeName=g RealMemory=9 Features="ib,a b" Gres=gpu:a100:1,gpu:a100_1g.10gb:7\n'
-        'PartitionName=p Nodes=g TRESBillingWeights="CPU=1,fs/disk=2"',
+        'PartitionName=p Nodes=g TRESBillingWeights="CPU=1,fs/disk=2,License/x=1,GRES/gpu:a100=2"\n'
+        "PriorityWeightTRES=GRES/fpga=3",
         plugstack="required spank_pyxis.so",
     )
     assert hardware(found)["g"] == {
@@ -278,8 +279,9 @@ def test_what_no_manifest_can_hold_is_listed_and_the_rest_comes_over(read):
         "gpus": 1,
         "gpuType": "a100",
     }
-    assert found.manifest.spec.partitions[0].billing_weights == {"CPU": "1"}
-    for note in "name them: a b", "a100_1g.10gb is left out", "over: fs/disk", "plugstack.conf: not read":
+    assert found.manifest.spec.partitions[0].billing_weights == {"CPU": "1", "GRES/gpu:a100": "2"}
+    lost = "name them: a b", "a100_1g.10gb is left out", "over: fs/disk", "no License/x", "no gres/fpga"
+    for note in *lost, "plugstack.conf: not read":
         assert note in "\n".join(found.notes)
 
 

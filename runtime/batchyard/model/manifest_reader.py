@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 import yaml
 
-from batchyard.model import hardware_checks
+from batchyard.model import hardware_checks, tres
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.limits import MAX_HOSTS, MAX_MANIFEST_BYTES, MAX_MANIFEST_DEPTH
 from batchyard.model.manifest import BatchCluster, ClusterSpec
-from batchyard.model.policy import unit_weights
+from batchyard.model.policy import tres_name, unit_weights
 from batchyard.model.section import NAME_PATTERN, PATH_PATTERN
 from batchyard.model.units import parse_quantity
 
@@ -87,6 +88,32 @@ def read_document(data: bytes) -> object:
 
 
 def check_manifest(document: object) -> BatchCluster:
+    manifest = _check_all_but_weighted_names(document)
+    declared = tres.declared(manifest.spec)
+    for index, name in _weights_of_nothing(manifest.spec):
+        with _at("priority.weights.tres" if index is None else f"partitions[{index}].billingWeights"):
+            raise ValueError(f"the cluster has no {name}; it has {', '.join(declared[:20]) or 'none such'}")
+    return manifest
+
+
+def drop_weights_of_nothing(document: Any, prefix: str = "") -> list[tuple[int | None, str]]:
+    """For a manifest that a program makes. Gives what it dropped: a partition's index, if any, and a name."""
+    manifest, spec = _check_all_but_weighted_names(document), document["spec"]
+    dropped = [each for each in _weights_of_nothing(manifest.spec) if tres_name(each[1]).startswith(prefix)]
+    for index, name in dropped:
+        owner = spec["priority"]["weights"] if index is None else spec["partitions"][index]
+        owner["tres" if index is None else "billingWeights"].pop(name, None)
+    return dropped
+
+
+def _weights_of_nothing(spec: ClusterSpec) -> list[tuple[int | None, str]]:
+    declared = set(tres.declared(spec))
+    billed = ((index, name) for index, each in enumerate(spec.partitions) for name in each.billing_weights)
+    named = [*((None, name) for name in spec.priority.weights.tres), *billed]
+    return [(index, name) for index, name in named if "/" in name and tres_name(name) not in declared]
+
+
+def _check_all_but_weighted_names(document: object) -> BatchCluster:
     try:
         manifest = msgspec.convert(document, BatchCluster, strict=False)
     except msgspec.ValidationError as error:
@@ -186,6 +213,4 @@ def _check_policy(spec: ClusterSpec) -> None:
             with _at(f"partitions[{index}].{name}"):
                 _require(amount is None or parse_quantity(amount), "it must be 1Mi or more")
         with _at(f"partitions[{index}]"):
-            both = partition.default_memory_per_cpu and partition.default_memory_per_node
-            _require(not both, "give defaultMemoryPerCpu or defaultMemoryPerNode, not both")
             _require(partition.min_nodes <= (partition.max_nodes or MAX_HOSTS), "minNodes exceeds maxNodes")

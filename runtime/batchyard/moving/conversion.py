@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from batchyard.model.manifest import BatchCluster
-from batchyard.model.manifest_reader import ManifestError, read_manifest
+from batchyard.model.manifest_reader import ManifestError, drop_weights_of_nothing, read_manifest
 from batchyard.moving import values
 from batchyard.moving.conf_files import Conf, ConfError
 from batchyard.moving.inventory import inventory
@@ -69,15 +69,22 @@ def convert(path: Path) -> Conversion:
     listed = [
         {"name": name, "nodeSets": members.get(name, [])} | fields for name, (_, fields) in queues.items()
     ]
-    text = _yaml(
-        {
-            "apiVersion": "batchyard.dev/v1alpha1",
-            "kind": "BatchCluster",
-            "metadata": {"name": (conf.cluster.get("ClusterName", values.name) or "cluster").lower()},
-            "spec": {"nodeSets": sets, "partitions": listed} | {name: f for name, f in sections.items() if f},
-        }
-    )
+    document = {
+        "apiVersion": "batchyard.dev/v1alpha1",
+        "kind": "BatchCluster",
+        "metadata": {"name": (conf.cluster.get("ClusterName", values.name) or "cluster").lower()},
+        "spec": {"nodeSets": sets, "partitions": listed} | {name: f for name, f in sections.items() if f},
+    }
+    lines = [line for line, _ in queues.values()]
     try:
+        for index, name in drop_weights_of_nothing(document):
+            line, key = (
+                (conf.cluster, "PriorityWeightTRES")
+                if index is None
+                else (lines[index], "TRESBillingWeights")
+            )
+            line.note(key, f"not carried over, since the cluster has no {name}")
+        text = _yaml(document)
         manifest = read_manifest(text.encode())
     except ManifestError as error:
         raise ConfError(f"{path.name} gives no valid manifest: {error}") from None

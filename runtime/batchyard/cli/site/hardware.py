@@ -10,7 +10,12 @@ import yaml
 from batchyard.model import hostlist
 from batchyard.model.gres import detected_types
 from batchyard.model.manifest import BatchCluster
-from batchyard.model.manifest_reader import check_manifest, read_document, read_manifest
+from batchyard.model.manifest_reader import (
+    check_manifest,
+    drop_weights_of_nothing,
+    read_document,
+    read_manifest,
+)
 
 Hardware = Mapping[str, Any]
 """A node set's `cpus`, `memory`, `gpus`, `gpuDevices` and `gpuType`."""
@@ -34,6 +39,7 @@ def check_written(text: bytes) -> BatchCluster:
             node_sets[:] = [
                 _placeholders(each) | each if isinstance(each, dict) else each for each in node_sets
             ]
+    drop_weights_of_nothing(document, "gres/gpu")
     return check_manifest(document)
 
 
@@ -86,6 +92,7 @@ def complete(text: bytes, found: Mapping[str, Hardware], deployed: bytes, policy
     ]
     if policy:
         spec["submitPolicy"] = spec.get("submitPolicy", {}) | {"source": policy}
+    drop_weights_of_nothing(document)  # until the nodes that have it are seen
     completed = yaml.safe_dump(document, sort_keys=False)
     read_manifest(completed.encode())
     return completed
