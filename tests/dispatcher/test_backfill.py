@@ -214,3 +214,10 @@ def test_after_a_restart_the_first_nodes_back_do_not_go_to_later_jobs(world):
     assert (world.shown(wide), world.shown(later)) == ("Resources", "Priority")
     world.wait(11)
     assert world.shown(later) == "RUNNING"
+
+
+def test_a_forecast_counts_a_job_in_several_partitions_once(make_world):
+    partitions = [{"name": name, "nodeSets": ["n"], "default": name == "a"} for name in "abc"]
+    world = make_world(nodes=1, partitions=partitions)
+    jobs = [whole(world, 1, 10, partition="a,b,c") for _ in range(4)]
+    assert [expected(world)[id][0] for id in jobs[1:]] == [10, 20, 30]

@@ -96,15 +96,19 @@ class Plan:
         spare[VACANCY] = spare[VACANCY] + 1 if (VACANCY, 0) in demand.on_each else 0
         return bool(spare.min() >= 0)
 
-    def book_task(self, entry: Entry, task: int, not_before: float) -> Booking | None:
+    def book_task(
+        self, entry: Entry, task: int, not_before: float, before: float = math.inf
+    ) -> Booking | None:
         """Equally early places abound, and a different choice each time could delay those behind it."""
         kept = entry.bookings
-        booking = self.book(entry.candidate, not_before, kept[task] if task < len(kept) else None)
+        booking = self.book(entry.candidate, not_before, kept[task] if task < len(kept) else None, before)
         entry.bookings = (*kept[:task], booking, *kept[task + 1 :]) if booking else kept[:task]
         return booking
 
-    def book(self, candidate: Candidate, not_before: float, former: Booking | None = None) -> Booking | None:
-        """Holds the earliest place that delays nothing booked before, if there is one."""
+    def book(
+        self, candidate: Candidate, not_before: float, former: Booking | None = None, before: float = math.inf
+    ) -> Booking | None:
+        """Holds the earliest place that delays nothing booked so far, if there is one before `before`."""
         demand, length = self._demand(candidate), _seconds(candidate)
         openings, times = self._times(demand, max(0, int(not_before) - self._origin), length)
 
@@ -128,8 +132,9 @@ class Plan:
             found = attempt(first) or _earliest(self._timeline.changes(demand.allowed, first), attempt)
             if found and not (booking and booking.start <= found.start):
                 booking = found
-        if booking:
-            self.hold(candidate, booking.shares, booking.start)
+        if not booking or booking.start >= before:
+            return None
+        self.hold(candidate, booking.shares, booking.start)
         return booking
 
     def prospect(self, candidate: Candidate, now: float, among: int = -1) -> Prospect | None:
