@@ -43,7 +43,7 @@ def test_directives_count_and_keywords_override_them(cluster, client):
 
 def test_an_array_is_reported_task_by_task(client):
     array = client.submit("exit $SLURM_ARRAY_TASK_ID", array=range(0, 6, 2), hold=True)
-    after = client.submit("true", after_any=array)
+    after = client.submit("true", after_any=[array, f"{array}_[2,4]"])
     waiting = [(job.label, job.reason, job.exit_code) for job in client.jobs()]
     assert waiting == [
         *((f"{array}_{n}", "JobHeldUser", None) for n in (0, 2, 4)),
@@ -95,9 +95,11 @@ def test_one_bad_request_queues_none(client, bad, message):
     assert refusal.value.submitted == client.jobs() == []
 
 
-def test_a_misspelt_keyword_is_a_type_error():
+def test_a_misspelt_keyword_or_a_number_for_text_is_a_type_error():
     with pytest.raises(TypeError, match="'cpus'"):
         JobRequest("true", cpus=2)
+    with pytest.raises(TypeError, match="'SEED' in `environment` must be text"):
+        JobRequest("true", environment={"SEED": 1})
 
 
 def test_a_call_may_exceed_one_request_and_says_what_was_queued_before_a_refusal(make_cluster):

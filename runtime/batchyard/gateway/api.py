@@ -9,7 +9,7 @@ from typing import Unpack
 
 from batchyard.gateway.api_discovery import SOCKET, find_folder
 from batchyard.gateway.api_info import JobInfo, describe
-from batchyard.gateway.api_request import JobId, JobOptions, JobRequest, StrPath, id_list
+from batchyard.gateway.api_request import JobId, JobOptions, JobRequest, StrPath, job_refs
 from batchyard.gateway.api_submission import SubmissionReader, batches
 from batchyard.gateway.typed import call, queued_jobs
 from batchyard.model.errors import ErrorCode, RequestError
@@ -90,7 +90,7 @@ class Client:
 
     def job(self, job: JobId) -> JobInfo:
         """One job or array task, in the queue or long finished."""
-        selection = JobFilter(refs=_refs(job))
+        selection = JobFilter(refs=job_refs(job))
         # The history first: unlike the queue, it never forgets a job between the two questions.
         found = describe(call(self._socket, GetHistory(selection)).jobs)
         if len(found) == 1 and found[0].ended is None:
@@ -117,7 +117,7 @@ class Client:
         all_users: bool = False,
     ) -> list[JobInfo]:
         """Finished jobs as well as those in the queue. Jobs named by id may be anybody's."""
-        refs = () if jobs is None else _refs(jobs)
+        refs = () if jobs is None else job_refs(jobs)
         if jobs is not None and not refs:
             return []
         request = GetHistory(
@@ -127,7 +127,7 @@ class Client:
 
     def wait(self, jobs: JobId | Iterable[JobId], *, timeout: float | None = None) -> list[JobInfo]:
         """Until all have ended, however they end. After `timeout` seconds, TimeoutError; the jobs go on."""
-        refs = _refs(jobs)
+        refs = job_refs(jobs)
         return describe(call(self._socket, WaitEnded(refs), timeout=timeout).jobs) if refs else []
 
     def cancel(self, jobs: JobId | Iterable[JobId]) -> None:
@@ -136,7 +136,7 @@ class Client:
 
     def why(self, job: JobId) -> str:
         """What the job waits for, in a sentence."""
-        return call(self._socket, Explain(_refs(job)[0])).sentence
+        return call(self._socket, Explain(job_refs(job)[0])).sentence
 
     def release(self, jobs: JobId | Iterable[JobId]) -> None:
         """Lets jobs that were submitted with `hold=True` start."""
@@ -152,15 +152,11 @@ class Client:
 
     def _act(self, action: type[Cancel | Release | Suspend | Resume], jobs: JobId | Iterable[JobId]) -> None:
         # An empty filter would match every job.
-        if refs := _refs(jobs):
+        if refs := job_refs(jobs):
             for failure in call(self._socket, action(JobFilter(refs=refs))).failures:
                 forgotten = failure.code == ErrorCode.INVALID_JOB and self.history(failure.subject)
                 if failure.code != ErrorCode.JOB_FINISHED and not forgotten:
                     raise RequestError(failure.code, f"job {failure.subject}: {failure.detail}")
-
-
-def _refs(jobs: JobId | Iterable[JobId]) -> tuple[JobRef, ...]:
-    return tuple(JobRef.parse(str(job)) for job in id_list(jobs))
 
 
 def _select(name: str | None, all_users: bool, refs: tuple[JobRef, ...] = ()) -> JobFilter:

@@ -2,9 +2,14 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
+from itertools import islice
 from typing import TypedDict, Unpack
+
+from batchyard.model import indexes
+from batchyard.model.job import JobRef
+from batchyard.model.limits import MAX_DEPENDENCIES
 
 StrPath = str | os.PathLike[str]
 JobId = int | str
@@ -82,6 +87,9 @@ class JobRequest:
         for name in ("arguments", "options", "mounts"):
             if isinstance(options.get(name), str):
                 raise TypeError(f"`{name}` takes a list of words, not one string")
+        for name, value in (options.get("environment") or {}).items():
+            if not isinstance(value, str):
+                raise TypeError(f"the variable {name!r} in `environment` must be text, not {value!r}")
         self.script = script
         self.arguments = [os.fspath(argument) for argument in options.get("arguments") or ()]
         self.environment = options.get("environment") or {}
@@ -91,8 +99,19 @@ class JobRequest:
         return f"<JobRequest {' '.join([*self.sbatch_options, repr(self.script)[:80]])}>"
 
 
-def id_list(ids: JobId | Iterable[JobId]) -> list[JobId]:
-    return [ids] if isinstance(ids, int | str) else list(ids)
+def job_refs(ids: JobId | Iterable[JobId]) -> tuple[JobRef, ...]:
+    return tuple(JobRef.parse(str(job)) for job in ([ids] if isinstance(ids, int | str) else ids))
+
+
+def _one_by_one(ids: JobId | Iterable[JobId]) -> Iterator[str]:
+    """A dependency takes no range of tasks. One too many is enough to have it refused."""
+    for ref in job_refs(ids):
+        if ref.tasks is None:
+            yield str(ref.id)
+        else:
+            yield from (
+                f"{ref.id}_{task}" for task in islice(indexes.members(ref.tasks), MAX_DEPENDENCIES + 1)
+            )
 
 
 def _spell_options(options: JobOptions) -> list[str]:
@@ -107,7 +126,9 @@ def _spell_options(options: JobOptions) -> list[str]:
     if options.get("hold"):
         words.append("--hold")
     after = {"afterok": options.get("after_ok"), "afterany": options.get("after_any")}
-    conditions = [f"{kind}:{job}" for kind, ids in after.items() if ids is not None for job in id_list(ids)]
+    conditions = [
+        f"{kind}:{job}" for kind, ids in after.items() if ids is not None for job in _one_by_one(ids)
+    ]
     if conditions:
         words.append(f"--dependency={','.join(conditions)}")
     return words

@@ -15,7 +15,11 @@ from batchyard.transport.requests import Failure, GetJobs, Reply, Request
 
 
 def call(
-    socket: Path, request: Request[Reply], *, request_id: str | None = None, timeout: float | None = None
+    socket: str | Path,
+    request: Request[Reply],
+    *,
+    request_id: str | None = None,
+    timeout: float | None = None,
 ) -> Reply:
     """Sends a request as this process's user, and waits through a restart of the gateway or dispatcher.
 
@@ -28,7 +32,7 @@ def call(
     sent = False
     while True:
         try:
-            connection = thin.connect(bytes(socket))
+            connection = thin.connect(os.fsencode(socket))
             try:
                 connection.settimeout(None if deadline is None else max(deadline - time.monotonic(), 0.01))
                 sent = True
