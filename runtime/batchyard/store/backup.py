@@ -86,7 +86,7 @@ def _hold_queue(backup: sa.Engine, epoch: int, least_next_id: int) -> int:
             job = replace(job, state=state, ended=job.ended or now, completing=False, requeue_after=False)
         elif job.active:
             job = replace(job, state=JobState.PENDING, hold=job.hold or Reason.HELD_ADMIN, allocation=())
-            job.started = job.resized = job.next_step = 0
+            job.started = job.resized = 0
             job.forget_interruptions()
         changes.jobs[job.id] = replace(job, busy_nodes=(), dropped=(), configuring=False, switch_data=b"")
     changes.nodes = {node.name: replace(node, restored=True) for node in snapshot.nodes}

@@ -14,16 +14,11 @@ def check_speaker(state: State, call: Asked) -> None:
     if peer.role is Role.LOGIN and uid == 0:
         raise RequestError(ErrorCode.ACCESS_DENIED, "root may act only from an admin host")
     if peer.role is Role.NODE and not is_own_node_request(call):
+        if (node := state.nodes.get(peer.name)) and node.restored:
+            raise Wait(ANY_JOB)  # its jobs are known once it has registered
         owners = (state.jobs[job].owner.uid for job in state.occupants.get(peer.name, ()))
         if uid not in owners:
-            await_adoption(state, call)
             raise RequestError(ErrorCode.ACCESS_DENIED, f"user {uid} has no job on {peer.name}")
-
-
-def await_adoption(state: State, call: Asked) -> None:
-    """After a restore, the jobs on the caller's host are known only once that node has registered."""
-    if (node := state.nodes.get(call.peer.name)) and node.restored:
-        raise Wait(ANY_JOB)
 
 
 def is_own_node_request(call: Asked) -> bool:

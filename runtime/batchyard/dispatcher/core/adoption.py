@@ -45,6 +45,8 @@ def _adopt_job(state: State, job: Job) -> bool:
     family = state.families[job.family]
     if known:
         _discard(state, known)
+        if known.attempt == job.attempt:  # or new steps would replace the records of earlier ones
+            job.next_step = max(job.next_step, known.next_step)
         if known.segment != job.segment:
             state.changes.closed_rows.append(replace(known, state=JobState.REQUEUED, ended=job.submitted))
     elif job.array_task is not None and (group := family.holder(job.array_task)):

@@ -47,7 +47,9 @@ def tick(state: State) -> None:
     for name, since in list(state.switching.items()):
         _follow_power(state, state.nodes[name], state.uptime - since)
     for name in [name for name in sorted(state.retiring) if not state.occupants[name]]:
-        nodes.remove(state, name)
+        # After a restore it may be running jobs that the store does not know of.
+        if not state.nodes[name].restored or state.uptime > state.manifest.spec.timeouts.node:
+            nodes.remove(state, name)
 
 
 def _follow_power(state: State, node: Node, seconds: float) -> None:

@@ -17,7 +17,7 @@ from batchyard.dispatcher.core import (
 )
 from batchyard.dispatcher.core.access import require_administrator
 from batchyard.dispatcher.core.events import Asked, ReadManifest, Refer
-from batchyard.dispatcher.core.state import State
+from batchyard.dispatcher.core.state import ANY_JOB, State
 from batchyard.model import licenses, tres
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.job import Reason
@@ -217,6 +217,7 @@ def give_up(state: State, node: Node) -> None:
         set_reason(state, node, NOT_RESPONDING)
     changed(state, node)
     lose(state, node)
+    state.woken.add(ANY_JOB)
 
 
 def set_nodes(state: State, call: Asked, request: requests.SetNodes) -> Done:

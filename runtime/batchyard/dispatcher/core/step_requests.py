@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from batchyard.dispatcher.core import hardware, images, selection, steps
-from batchyard.dispatcher.core.access import await_adoption, require_control
+from batchyard.dispatcher.core.access import require_control
 from batchyard.dispatcher.core.admission import check_inheritance
 from batchyard.dispatcher.core.events import Asked, Wait
 from batchyard.dispatcher.core.layout import lay_out
@@ -24,9 +24,16 @@ def _grant(state: State, step: Step) -> StepGrant:
     return StepGrant(step, addresses, steps.credential(state, step))
 
 
+def _await_adoption(state: State, id: int) -> None:
+    """After a restore, a job's steps are known only once the nodes that may hold it have registered."""
+    job = state.jobs.get(id)
+    names = job.nodes if job and job.under_way else state.silent
+    if any(name in state.nodes and state.nodes[name].restored for name in names):
+        raise Wait(ANY_JOB)
+
+
 def create(state: State, call: Asked, request: requests.CreateStep) -> StepGrant:
-    if not (known := state.jobs.get(request.job)) or not known.under_way:
-        await_adoption(state, call)
+    _await_adoption(state, request.job)
     job, spec, launch = selection.one(state, JobRef(request.job)), request.spec, request.launch
     # Not administrators either: the step would run as the owner, with their environment.
     if job.owner.uid != call.caller.uid:
@@ -66,6 +73,7 @@ def create(state: State, call: Asked, request: requests.CreateStep) -> StepGrant
 
 
 def get(state: State, call: Asked, request: requests.GetStep) -> StepGrant:
+    _await_adoption(state, request.job)
     if step := steps.find(state, request.job, request.attempt, request.step):
         require_control(state, call, state.jobs[step.job])
         if request.wait:
@@ -84,6 +92,7 @@ def get(state: State, call: Asked, request: requests.GetStep) -> StepGrant:
 
 
 def cancel(state: State, call: Asked, request: requests.CancelStep) -> Done:
+    _await_adoption(state, request.job.id)
     job = selection.controlled(state, call, request.job)
     step = steps.find(state, job.id, job.attempt, request.step)
     if step is None:
@@ -97,6 +106,7 @@ def cancel(state: State, call: Asked, request: requests.CancelStep) -> Done:
 
 
 def attend(state: State, call: Asked, request: requests.Attend) -> Done:
+    _await_adoption(state, request.job)
     job = selection.controlled(state, call, JobRef(request.job))
     if (job.id, request.step) in state.attended:
         state.attended[job.id, request.step] = state.uptime
