@@ -45,6 +45,13 @@ def test_only_awake_nodes_get_a_pod_and_a_sleeping_one_can_be_woken_again():
     assert (moves.create, moves.undrain, moves.drain) == (["n1", "n3"], ["n2"], {"n4": Why.ASLEEP})
 
 
+def test_after_a_restore_a_running_pod_stays_until_its_node_has_said_what_it_runs():
+    unheard = {"restored": True, "responding": False, "drain": True, "drain_tag": TAG}
+    pods = {"n1": OLD, "n2": Pod(current=False, running=False)}
+    moves = decide([node_set(2)], pods, cluster(n1=unheard, n2=unheard))
+    assert (list(moves.waiting), list(moves.delete)) == (["n1"], ["n2"])
+
+
 _nodes = st.fixed_dictionaries(
     {
         "responding": st.booleans(),

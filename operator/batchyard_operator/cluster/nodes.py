@@ -29,6 +29,11 @@ def _has_ended(pod: Object) -> bool:
     return pod["status"].get("phase") in ("Succeeded", "Failed")
 
 
+def _main_state(pod: Object) -> Object:
+    main, statuses = pod["spec"]["containers"][0]["name"], pod["status"].get("containerStatuses", ())
+    return next((each["state"] for each in statuses if each["name"] == main), {})
+
+
 def _tolerates_cordon(pod: Object) -> bool:
     """Its successor could land on the same host, and be replaced for ever."""
     return any(
@@ -55,9 +60,7 @@ class NodePods:
     def seen(self, pod: Object) -> None:
         """A pod that is merely gone from the API may still be running, on a host that is cut off."""
         node, status = pod["metadata"]["labels"].get(names.NODE_LABEL), pod["status"]
-        main = pod["spec"]["containers"][0]["name"]
-        states = [each["state"] for each in status.get("containerStatuses", ()) if each["name"] == main]
-        stopped = states and states[0].get("terminated", {}).get("finishedAt")
+        stopped = _main_state(pod).get("terminated", {}).get("finishedAt")
         if node and stopped and _has_ended(pod) and "podIP" in status:
             self._dead[node] = status["podIP"]
 
@@ -93,7 +96,8 @@ class NodePods:
         pinned = node in self.sets and "nodeName" in self._wanted(node)["spec"]
         # An orphan of an earlier cluster of this name is replaced like any outdated pod.
         current = self.is_current(node) and self._owned.is_mine(pod)
-        return rollout.Pod(current, is_leaving(pod), _has_ended(pod), movable and not pinned)
+        running = "running" in _main_state(pod)
+        return rollout.Pod(current, is_leaving(pod), _has_ended(pod), movable and not pinned, running)
 
     async def decide(self, plan: Plan, nodes: Mapping[str, Node] | None) -> Moves:
         facts = {node: self._facts(node, pod) for node, pod in self.live.items()}

@@ -31,6 +31,7 @@ class Pod:
     leaving: bool = False
     ended: bool = False
     cordoned: bool = False
+    running: bool = True
 
 
 @dataclass
@@ -90,7 +91,7 @@ def decide(
     for node_set in node_sets:
         _keep_within_budget(node_set, nodes, reasons, moves)
     for name, why in reasons.items():
-        _see_off(name, why, nodes.get(name), moves)
+        _see_off(name, why, pods[name], nodes.get(name), moves)
     moves.undrain = [name for name, node in nodes.items() if _is_ours(node) and name not in reasons]
     return moves
 
@@ -112,7 +113,7 @@ def _keep_within_budget(
             moves.waiting[node.name] = "waiting for its turn to be updated"
 
 
-def _see_off(name: str, why: Why, node: Node | None, moves: Moves) -> None:
+def _see_off(name: str, why: Why, pod: Pod, node: Node | None, moves: Moves) -> None:
     if node is None or why is Why.ENDED:
         if why is not Why.DELETED:
             moves.delete[name] = why
@@ -123,6 +124,8 @@ def _see_off(name: str, why: Why, node: Node | None, moves: Moves) -> None:
         moves.evacuate += [name] if node.holds_jobs else []
     elif node.holds_jobs or why is Why.REMOVED:
         moves.waiting[name] = f"waiting for its jobs to end, since {why}"
+    elif node.restored and pod.running:  # the store knows nothing of its jobs yet
+        moves.waiting[name] = f"waiting for it to say what it runs after the restore, though {why}"
     elif _is_ours(node):
         moves.delete[name] = why
     elif _is_held(node):
