@@ -78,9 +78,9 @@ def complete(text: bytes, found: Mapping[str, Hardware], deployed: bytes, policy
     known = _remembered(deployed)
     for name, now in found.items():
         before = known.get(name, {})
-        # GPUs keep their types while the driver is not asked, or does not answer.
-        unasked = not now["gpuType"] and now["gpuDevices"] == before.get("gpuDevices")
-        known[name] = {**now, "gpuType": before["gpuType"]} if unasked else now
+        # GPUs keep their types while the driver does not answer.
+        silent = not now["gpuType"] and now["gpuDevices"] == before.get("gpuDevices")
+        known[name] = {**now, "gpuType": before["gpuType"]} if silent else now
     document: Any = read_document(text)
     spec, parts = document["spec"], {}
     for written, checked in zip(spec["nodeSets"], check_written(text).spec.node_sets, strict=True):
