@@ -13,6 +13,7 @@ from batchyard.model.job import Job
 from batchyard.model.resources import Totals
 from batchyard.model.usage import ROOT, Charges, Event, Reservation, Run, amounts
 from batchyard.store.schema import control, jobs, node_events, reservations, suspensions
+from batchyard.store.tables import select_present
 from batchyard.store.usage.calendar import Calendar
 from batchyard.store.usage.schema import HOUR
 
@@ -90,9 +91,7 @@ def events(store: sa.Connection, since: int) -> Iterator[tuple[Key, Event]]:
     """Those in force at that time, and later ones."""
     column = node_events.c
     in_force = sa.select(sa.func.max(column.id)).where(column.time < since).group_by(column.node)
-    # A dispatcher of this release may not have opened it yet.
-    present = [column[each["name"]] for each in sa.inspect(store).get_columns(node_events.name)]
-    query = sa.select(*present).where((column.time >= since) | column.id.in_(in_force))
+    query = select_present(store, node_events).where((column.time >= since) | column.id.in_(in_force))
     for node, group in groupby(store.execute(query.order_by(column.node, column.id)), lambda row: row.node):
         rows = list(group)
         for row, ended in zip(rows, [*(later.time for later in rows[1:]), 0], strict=True):
