@@ -1,19 +1,21 @@
 """Run by test_v2_machine.py in its virtual machine, where they start in the topmost cgroup."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from batchyard.plugins.container.cgroup import Cgroup, cgroupfs
 from batchyard.plugins.container.interface import ContainerSpec, Site
-from tests.harness import ALICE, BATCHYARD, eventually, manifest
+from tests.harness import ALICE, eventually
 from tests.plugins.container.shepherd import another_cgroup, hog, in_child
 
 pytestmark = pytest.mark.root
+# An emulated CPU on a busy host starts the daemons more slowly than `up` would wait for.
+PATIENT = "from batchyard.cli import launcher; launcher._START_SECONDS = 400; import batchyard.__main__"
 
 
 @pytest.fixture(autouse=True)
@@ -105,11 +107,10 @@ def test_an_ordinary_user_has_what_was_delegated():
 def test_a_real_job_in_a_delegated_unit(make_cluster):
     with another_cgroup("memory") as unit:
         cluster = make_cluster(up=False)
-        (cluster.cwd / "cluster.yaml").write_text(yaml.safe_dump(manifest(nodes=1)))
+        shutil.copytree("founded", cluster.dir)
         enter = ["sh", "-c", f'echo 0 >{unit}/cgroup.procs && exec "$@"', "sh"]
-        cluster.sh(
-            *enter, *BATCHYARD, "up", "--detach", "--dir", cluster.dir, "-f", "cluster.yaml", timeout=300
-        )
+        command = cluster.script(PATIENT, name="batchyard")
+        cluster.sh(*enter, sys.executable, "-P", command, "up", "--detach", "--dir", cluster.dir, timeout=450)
         script = cluster.script("cat /proc/self/cgroup", "dd if=/dev/zero of=/dev/null bs=200M count=1")
         job = cluster.submit("--mem=50M", script)
         state = cluster.wait(job)
