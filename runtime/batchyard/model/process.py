@@ -7,6 +7,8 @@ from batchyard.model.record import Count, Record, Text
 
 ResourceLimit = Literal["AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK"]
 RESOURCE_LIMITS: tuple[ResourceLimit, ...] = get_args(ResourceLimit)
+EXITED_WITH_1 = 1 << 8
+"""The wait status of what failed without a process to give it one."""
 
 
 class Identity(Record, frozen=True):

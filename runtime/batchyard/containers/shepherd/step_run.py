@@ -23,6 +23,7 @@ from batchyard.containers.shepherd.task import Task, append_notice, become_task
 from batchyard.containers.shepherd.wiring import Wiring
 from batchyard.containers.toolkit import log_line, toolkit
 from batchyard.model.limits import MAX_TAIL_BYTES
+from batchyard.model.process import EXITED_WITH_1
 from batchyard.model.step import TaskLaunch, step_name, worst_status
 from batchyard.plugins.container.interface import StepContainer
 from batchyard.transport import streams
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
 
 _SCRIPT_NOT_LAUNCHED = 53
 """The status that Slurm records, as exit code 0:53."""
-_TASK_NOT_LAUNCHED = 1 << 8
 _NOTICE_SECONDS = 1
 _GRACE_POLL_SECONDS = 0.1
 _ABSENT_SRUN_SECONDS = 3
@@ -98,9 +98,7 @@ class StepRun(Run):
         unstarted = self._cause == "lost"
         self._clean_up()
         if self._unreported:
-            self._on_tasks_exited(
-                list(self._unreported), signal.SIGTERM if self._stop else _TASK_NOT_LAUNCHED
-            )
+            self._on_tasks_exited(list(self._unreported), signal.SIGTERM if self._stop else EXITED_WITH_1)
         ended = int(time.time())
         stale = flock.frozen or (self._stop and self._stop.stale)
         if self._profiler and not stale and (problem := self._profiler.finish()):
@@ -221,7 +219,7 @@ class StepRun(Run):
     def _on_tasks_exited(self, ranks: list[int], status: int) -> None:
         self._unreported.difference_update(ranks)
         if self._cause == "launch_failed":
-            status = _TASK_NOT_LAUNCHED if self._wiring else _SCRIPT_NOT_LAUNCHED
+            status = EXITED_WITH_1 if self._wiring else _SCRIPT_NOT_LAUNCHED
         self._status = worst_status(self._status, status)
         for rank in ranks:
             self._start_epilog(rank)
@@ -240,7 +238,7 @@ class StepRun(Run):
     def _on_launch_failure(self, reason: str) -> None:
         if self._cause == "exited":
             self._cause = "launch_failed"
-            self._status = _TASK_NOT_LAUNCHED
+            self._status = EXITED_WITH_1
         if self._wiring:
             self._tell_srun(reason)
             self._fail()  # tasks on other nodes may be waiting for these

@@ -6,9 +6,8 @@ from batchyard.dispatcher.core import fit, lifecycle
 from batchyard.dispatcher.core.state import State
 from batchyard.model.job import Job, JobState, Reason
 from batchyard.model.node import Node
+from batchyard.model.process import EXITED_WITH_1
 from batchyard.transport.orders import StartJob
-
-_FAILED = 1 << 8
 
 
 def on_checked(state: State, node: Node, *, misjudged: bool) -> None:
@@ -37,5 +36,5 @@ def _lacks_nodes(state: State, job: Job) -> bool:
 
 def _refuse(state: State, job: Job) -> None:
     """As it would have been at submission, had this been known."""
-    job.status = _FAILED
+    job.status = EXITED_WITH_1
     lifecycle.stop(state, job, JobState.FAILED, Reason.IMAGES_UNAVAILABLE)

@@ -9,6 +9,7 @@ from batchyard.model import filenames
 from batchyard.model.errors import ErrorCode, RequestError
 from batchyard.model.filters import JobFilter
 from batchyard.model.job import Job, JobRef
+from batchyard.model.process import EXITED_WITH_1
 from batchyard.slurm.errors import error_text
 from batchyard.slurm.interactive.allocation import allocate, inform, relinquish, wait_for_nodes
 from batchyard.slurm.interactive.hooks import run_epilog, run_prolog
@@ -31,7 +32,6 @@ from batchyard.transport.requests import CancelStep, CreateStep, GetJobs, StepGr
 
 _STEP = "step"
 _BUSY = (ErrorCode.NODES_BUSY, ErrorCode.SWITCH_BUSY)
-_FAILED = 1 << 8
 
 
 async def run(session: Session) -> int:
@@ -49,7 +49,7 @@ async def run(session: Session) -> int:
     try:
         status, code = await alongside(run_step(session, plan, job.id, job), attend(session, job.id))
     except CommandError:
-        await relinquish(session, job.id, _FAILED)
+        await relinquish(session, job.id, EXITED_WITH_1)
         raise
     await relinquish(session, job.id, status)
     return code

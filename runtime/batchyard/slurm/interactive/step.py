@@ -9,6 +9,7 @@ import time
 from batchyard.model import hostlist
 from batchyard.model.errors import RequestError
 from batchyard.model.job import JobRef, JobState
+from batchyard.model.process import EXITED_WITH_1
 from batchyard.model.step import Step
 from batchyard.slurm.interactive import tally
 from batchyard.slurm.interactive.allocation import cancellation, inform
@@ -88,9 +89,9 @@ class StepRun:
         if self._process.recall(_ABORT) == _INTERRUPTED:
             return status, 128 + signal.SIGINT
         if step.state == JobState.OUT_OF_MEMORY or any(p.out_of_memory for p in progress):
-            return status or 1 << 8, 1
+            return status or EXITED_WITH_1, 1
         if not status and (silent or self._process.recall(_WRITE_FAILED) is not None):
-            status = 1 << 8
+            status = EXITED_WITH_1
         return status, tally.exit_code(status)
 
     def _present(self, node: NodeRelay, event: tally.Numbered) -> tuple[Stream, bytes]:
