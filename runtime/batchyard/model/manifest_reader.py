@@ -89,8 +89,8 @@ def read_document(data: bytes) -> object:
 
 def check_manifest(document: object) -> BatchCluster:
     manifest = _check_all_but_weighted_names(document)
-    declared = tres.declared(manifest.spec)
     for index, name in _weights_of_nothing(manifest.spec):
+        declared = tres.declared(manifest.spec)
         with _at("priority.weights.tres" if index is None else f"partitions[{index}].billingWeights"):
             raise ValueError(f"the cluster has no {name}; it has {', '.join(declared[:20]) or 'none such'}")
     return manifest
